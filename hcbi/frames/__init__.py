@@ -2,7 +2,8 @@
 
 from hcbi.frames.geometry import crop, resample
 from hcbi.frames.injection import Companion, inject
-from hcbi.frames.preparation import load_sequence, prepare
+from hcbi.frames.listing import frame_files
+from hcbi.frames.preparation import count_frames, load_sequence, prepare
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
 
@@ -10,7 +11,9 @@ __all__ = [
     "Companion",
     "Preparation",
     "Sequence",
+    "count_frames",
     "crop",
+    "frame_files",
     "inject",
     "load_sequence",
     "prepare",

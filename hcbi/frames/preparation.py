@@ -1,8 +1,6 @@
 """The way from raw frames to a `Sequence`: calibrate, register, bin, select."""
 
-from collections.abc import Iterable
 from contextlib import closing
-from os import PathLike
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +9,9 @@ from hcbi.errors import InputError
 from hcbi.frames.blocks import for_each_block, working_memory
 from hcbi.frames.fourier import regrid, regrid_mask
 from hcbi.frames.geometry import binned
+from hcbi.frames.listing import FilePaths, frame_files
 from hcbi.frames.memory import require_memory
-from hcbi.frames.reading import FilePath, FitsCubes, RawFrames
+from hcbi.frames.reading import FitsCubes, RawFrames
 from hcbi.frames.registration import PEAKS, find_peaks, follow_core, fragmented, smooth
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
@@ -24,7 +23,7 @@ SMALLEST_SIDE = 8
 
 
 def load_sequence(
-    paths: FilePath | Iterable[FilePath],
+    paths: FilePaths,
     instrument: Instrument,
     preparation: Preparation = DEFAULTS,
 ) -> Sequence:
@@ -43,9 +42,13 @@ def load_sequence(
     InputError
         For a missing, truncated or 2-D file, and for what `prepare` refuses.
     """
-    files = [paths] if isinstance(paths, str | PathLike) else paths
-    with closing(FitsCubes(files, preparation.extension)) as cubes:
+    with closing(FitsCubes(frame_files(paths), preparation.extension)) as cubes:
         return prepare(cubes, instrument, preparation)
+
+
+def count_frames(paths: FilePaths, preparation: Preparation = DEFAULTS) -> int:
+    """How many frames the files hold. ``preparation.span`` of that gives those to be taken."""
+    return FitsCubes(frame_files(paths), preparation.extension).shape[0]
 
 
 def prepare(
