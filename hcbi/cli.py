@@ -37,6 +37,7 @@ _SIMULATION = {
     "vanes": (float, "width in cm of two vanes that the instrument does not mention (0)"),
     "scintillation": (float, "relative variance of the intensity in the pupil (0)"),
     "exposure": (float, "in ms (the instrument's frame time)"),
+    "rotation": (float, "of the field, in degrees per second (0)"),
 }
 
 

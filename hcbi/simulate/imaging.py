@@ -57,12 +57,19 @@ class Imager:
         half = self._samples // 2
         self._rows = np.arange(1 - half, half)
         fy, fx = self._rows[:, None] / (2 * side), np.arange(half) / (2 * side)
-        sky = np.ones((fy.size, fx.size), complex)
-        for source in companions:
-            ramp = (fx * source.dx + fy * source.dy) / instrument.pixel_scale
-            sky += source.contrast * np.exp(-2j * np.pi * ramp)
-        pixel = np.sinc(fy / instrument.binning) * np.sinc(fx / instrument.binning)
-        self._transfer = (sky * pixel).astype(np.complex64)
+        self._pixel = np.sinc(fy / instrument.binning) * np.sinc(fx / instrument.binning)
+        self._per_mas = fy / instrument.pixel_scale, fx / instrument.pixel_scale
+        self._companions = tuple(companions)
+        self.turn(0.0)
+
+    def turn(self, angle: float) -> None:
+        """Set the parallactic angle in degrees, by which the sky lies turned from +y towards +x."""
+        (fy, fx), sky = self._per_mas, np.ones(self._pixel.shape, complex)
+        for source in self._companions:
+            place = complex(source.dx, source.dy) * np.exp(-1j * np.radians(angle))
+            up, across = (np.exp(-2j * np.pi * f) for f in (fy * place.imag, fx * place.real))
+            sky += source.contrast * up * across
+        self._transfer = (sky * self._pixel).astype(np.complex64)
 
     def psf(self, amplitude: NDArray[np.float32], path: NDArray[np.float32]) -> NDArray[np.float32]:
         """The PSF of a (y, x) pupil. Over an endless field it would sum to Σ amplitude²."""

@@ -52,6 +52,11 @@ class Observation:
     phase: NDArray[np.float32] | None
 
     @property
+    def angles(self) -> NDArray[np.float64]:
+        """The parallactic angle of each frame, in degrees."""
+        return self.simulation.rotation * self.instrument.frame_time * np.arange(len(self.frames))
+
+    @property
     def truth(self) -> dict[str, Any]:
         """The companions, the mean Strehl ratio and the settings, as JSON types."""
         return {
@@ -97,7 +102,9 @@ def simulate(
     sky, loop, vanes, twinkle, flicker, camera = np.random.default_rng(simulation.seed).spawn(6)
     companions = (*lay_out(simulation.layout, instrument, sky), *simulation.companions)
     count, side = simulation.frames, simulation.side
-    reach = max((max(abs(c.dx), abs(c.dy)) for c in companions), default=0) / instrument.pixel_scale
+    extent = np.hypot if simulation.rotation else max
+    reach = max((extent(abs(c.dx), abs(c.dy)) for c in companions), default=0)
+    reach /= instrument.pixel_scale
     if reach > side / 2:
         raise InputError(f"the companions need a side of {2 * reach + 1:.0f} pixels, not {side}")
 
@@ -129,6 +136,8 @@ def simulate(
                     phase[t] = 2 * np.pi / instrument.wavelength * path
             strehl[t] = imager.strehl(psf, aperture)
             wander = memory * wander + np.sqrt(1 - memory**2) * flicker.normal()
+            if simulation.rotation:
+                imager.turn(simulation.rotation * instrument.frame_time * t)
             light = imager.frame(psf) * (simulation.photons * np.exp(FLICKER * wander))
             electrons = camera.poisson(light) + camera.normal(0, instrument.read_noise, light.shape)
             counts = np.rint(electrons / instrument.gain + instrument.bias)
@@ -141,13 +150,16 @@ def write_observation(
 ) -> dict[str, Path]:
     """Write NAME.fits, NAME.truth.json, NAME.instrument.toml and, if kept, NAME.phase.fits.
 
-    Returns the paths, under "frames", "truth", "instrument" and "phase". Nothing is written if
-    one of the files exists, unless `overwrite` is set.
+    If the field turns, NAME.angles.txt holds each frame's parallactic angle in degrees. Returns the
+    paths, under "frames", "truth", "instrument", "phase" and "angles". Nothing is written if one of
+    the files exists, unless `overwrite` is set.
     """
     stem = str(name).removesuffix(".fits")
     endings = {"frames": ".fits", "truth": ".truth.json", "instrument": ".instrument.toml"}
     if observation.phase is not None:
         endings["phase"] = ".phase.fits"
+    if observation.simulation.rotation:
+        endings["angles"] = ".angles.txt"
     paths = {part: Path(stem + ending) for part, ending in endings.items()}
     for path in paths.values():
         if path.exists() and not overwrite:
@@ -160,6 +172,8 @@ def write_observation(
         fits.HDUList([fits.PrimaryHDU(), cube]).writeto(paths["frames"], overwrite=True)
         paths["truth"].write_text(json.dumps(observation.truth, indent=1, default=float) + "\n")
         paths["instrument"].write_text(instrument.to_toml(), encoding="utf-8")
+        if "angles" in paths:
+            np.savetxt(paths["angles"], observation.angles, "%.8f")
         if observation.phase is not None:
             pitch = instrument.diameter / observation.phase.shape[-1]
             scale = {"BUNIT": "rad", "CDELT1": pitch, "CDELT2": pitch, "CUNIT1": "m", "CUNIT2": "m"}

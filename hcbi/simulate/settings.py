@@ -21,6 +21,7 @@ _REAL = {
     "vanes": (0, 100),
     "scintillation": (0, 1),
     "exposure": (0.01, 1e4),
+    "rotation": (-1e4, 1e4),
 }
 
 
@@ -60,6 +61,8 @@ class Simulation:
         Relative variance of the intensity in the pupil.
     exposure : float, optional
         Of a frame, in ms, in place of the instrument's frame time.
+    rotation : float
+        Growth of the parallactic angle from 0, in degrees per second. The pupil stays put.
     layout : str
         A named set of companions, one of `LAYOUTS`.
     companions : tuple of Companion
@@ -82,6 +85,7 @@ class Simulation:
     vanes: float = 0.0
     scintillation: float = 0.0
     exposure: float | None = None
+    rotation: float = 0.0
     layout: str = "none"
     companions: tuple[Companion, ...] = ()
 

@@ -167,3 +167,13 @@ def test_bad_settings(settings, cause):
 def test_import_brings_neither_the_model_nor_hcipy():
     code = "import sys, hcbi.simulate; sys.exit(bool({'hcbi.model', 'hcipy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_growing_parallactic_angle_turns_the_sky_from_y_towards_x(tmp_path):
+    settings = replace(SMALL, frames=2, photons=1e9)
+    turning = simulate(replace(settings, companions=((0, 60, 0.1),), rotation=1e4), FORERUNNER)
+    turned = (60 * np.sin(np.radians(10)), 60 * np.cos(np.radians(10)), 0.1)
+    still = simulate(replace(settings, companions=(turned,)), FORERUNNER)
+    misfit = abs(turning.frames - still.frames).max((1, 2)) / still.frames.max()
+    assert misfit[0] > 0.02 and misfit[1] < 0.002
+    assert list(np.loadtxt(write_observation(turning, tmp_path / "a")["angles"])) == [0, 10]
