@@ -63,25 +63,25 @@ class Calibration:
 
 
 def read_calibration(
-    sample: NDArray, instrument: Instrument, preparation: Preparation
+    sample: NDArray, camera: tuple[int, ...], instrument: Instrument, preparation: Preparation
 ) -> Calibration:
     """The calibration of raw frames like `sample`, from the files that `preparation` names."""
-    shape = sample.shape[1:]
+    shape, box = sample.shape[1:], preparation.box(camera)
     full_scale = np.iinfo(sample.dtype).max if sample.dtype.kind in "iu" else np.inf
     offset = np.full(shape, instrument.bias, np.float32)
     response = np.ones(shape, np.float32)
     good = np.ones(shape, bool)
     if preparation.dark:
-        offset = read_image(preparation.dark, shape)
+        offset = read_image(preparation.dark, camera)[box]
         good &= np.isfinite(offset)
     if preparation.flat:
-        flat = np.nan_to_num(read_image(preparation.flat, shape), posinf=0, neginf=0)
+        flat = np.nan_to_num(read_image(preparation.flat, camera)[box], posinf=0, neginf=0)
         if not np.median(flat) > 0:
             raise InputError(f"{preparation.flat}: most pixels of this flat are not positive")
         response = flat / np.median(flat)
         good &= response > LOWEST_RESPONSE
     if preparation.bad_pixels:
-        bad = read_image(preparation.bad_pixels, shape) != 0
+        bad = read_image(preparation.bad_pixels, camera)[box] != 0
         if bad.mean() > 0.5:
             raise InputError(f"{preparation.bad_pixels}: marks most pixels bad; good ones are 0")
         good &= ~bad

@@ -1,7 +1,5 @@
 """The way from raw frames to a `Sequence`: calibrate, register, bin, select."""
 
-from contextlib import closing
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,9 +7,9 @@ from hcbi.errors import InputError
 from hcbi.frames.blocks import for_each_block, working_memory
 from hcbi.frames.fourier import regrid, regrid_mask
 from hcbi.frames.geometry import binned
-from hcbi.frames.listing import FilePaths, frame_files
+from hcbi.frames.listing import FilePaths
 from hcbi.frames.memory import require_memory
-from hcbi.frames.reading import FitsCubes, RawFrames
+from hcbi.frames.reading import FrameFiles, RawFrames, Region
 from hcbi.frames.registration import PEAKS, find_peaks, follow_core, fragmented, smooth
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
@@ -23,32 +21,33 @@ SMALLEST_SIDE = 8
 
 
 def load_sequence(
-    paths: FilePaths,
-    instrument: Instrument,
-    preparation: Preparation = DEFAULTS,
+    paths: FilePaths, instrument: Instrument, preparation: Preparation = DEFAULTS
 ) -> Sequence:
-    """Read FITS cubes and `prepare` their frames, a block at a time.
+    """Read files and `prepare` their frames, a block at a time.
+
+    Only the frames that `preparation` asks for are read, or the 64 around them if they are fewer.
+    The index of the files is kept from one call to the next.
 
     Parameters
     ----------
     paths : path or iterable of paths
-        Cubes (time, y, x) that follow one another without a gap: plain, scaled or
-        tile-compressed, in any extension.
+        FITS, NumPy, HDF5 or SER files, or folders of them, that follow one another without a gap.
+        Each holds one frame (y, x) or several (time, y, x). See `frame_files` for their order.
     instrument : Instrument
     preparation : Preparation
 
     Raises
     ------
     InputError
-        For a missing, truncated or 2-D file, and for what `prepare` refuses.
+        For a missing, truncated or ambiguous file, and for what `prepare` refuses.
     """
-    with closing(FitsCubes(frame_files(paths), preparation.extension)) as cubes:
-        return prepare(cubes, instrument, preparation)
+    with FrameFiles(paths, preparation.extension) as files:
+        return prepare(files, instrument, preparation)
 
 
 def count_frames(paths: FilePaths, preparation: Preparation = DEFAULTS) -> int:
     """How many frames the files hold. ``preparation.span`` of that gives those to be taken."""
-    return FitsCubes(frame_files(paths), preparation.extension).shape[0]
+    return FrameFiles(paths, preparation.extension).shape[0]
 
 
 def prepare(
@@ -59,8 +58,8 @@ def prepare(
     Parameters
     ----------
     raw : array, (time, y, x)
-        In ADU. NaN marks a bad pixel. Anything with a shape that can be sliced along time will
-        do, such as a memory map or an HDF5 dataset. It is not changed.
+        In ADU. NaN marks a bad pixel. Anything with a shape that can be sliced will do,
+        such as a memory map or an HDF5 dataset. It is not changed.
     instrument : Instrument
     preparation : Preparation
 
@@ -76,9 +75,13 @@ def prepare(
         If there is no star, if its core is saturated in most frames, if the binned pixels
         undersample the PSF, or if the result cannot fit in memory.
     """
+    if len(raw.shape) != 3:
+        raise InputError(f"frames must be a cube (time, y, x), but their shape is {raw.shape}")
+    camera = raw.shape[1:]
+    raw = Region(raw, *preparation.box(camera))
     span, shape = _plan(raw.shape, instrument, preparation)
     count, factor, sampling = len(span), preparation.bin, instrument.sampling
-    found = survey(raw, span, instrument, preparation)
+    found = survey(raw, camera, span, instrument, preparation)
     star = _star_pixel(found.star / factor, shape, sampling / factor)
     rows, columns = found.window
 
@@ -89,7 +92,7 @@ def prepare(
     saturated, missing = np.empty((2, count), bool)
 
     def register(block: slice) -> None:
-        counts = np.asarray(raw[span.start + block.start : span.start + block.stop])
+        counts = raw[span.start + block.start : span.start + block.stop]
         frames, good = found.calibration.apply(counts)
         peaks, heights[block] = find_peaks(smooth(frames[:, rows, columns], sampling))
         places[block] = peaks + (columns.start, rows.start)
@@ -127,8 +130,6 @@ def _plan(
     raw: tuple[int, ...], instrument: Instrument, preparation: Preparation
 ) -> tuple[range, tuple[int, int]]:
     """The frames to take and their binned shape, checked before any is read."""
-    if len(raw) != 3:
-        raise InputError(f"frames must be a cube (time, y, x), but their shape is {raw}")
     span, factor = preparation.span(raw[0]), preparation.bin
     instrument.check_sampling()
     most = int(instrument.sampling / 2 + 1e-9)

@@ -16,10 +16,13 @@ class Preparation:
     ----------
     frames : str
         "A:B" takes frames A to B - 1, counted from 0 through all files. Either may be left out.
+    region : str
+        "X0:X1,Y0:Y1" takes columns X0 to X1 - 1 and rows Y0 to Y1 - 1 of the camera, from 0.
     bin : int
         Camera pixels along each axis of a prepared pixel.
     extension : int or str, optional
-        The FITS extension that holds the frames. Needed only if several hold a cube.
+        The FITS extension or HDF5 dataset that holds the frames, or "all" for each in turn.
+        Needed only if a file leaves that open.
     dark : str, optional
         A FITS dark or bias frame in raw ADU, subtracted in place of the instrument's bias.
     flat : str, optional
@@ -36,6 +39,7 @@ class Preparation:
     """
 
     frames: str = ":"
+    region: str = ":,:"
     bin: int = 1
     extension: int | str | None = None
     dark: str | None = None
@@ -46,7 +50,7 @@ class Preparation:
     selection: float = 0.5
 
     def __post_init__(self) -> None:
-        self._bounds()
+        self._frames(), self._region()
         if isinstance(self.bin, bool) or not isinstance(self.bin, Integral) or self.bin < 1:
             raise InputError(f"bin must be a whole number of 1 or more, not {self.bin!r}")
         if not (isinstance(self.selection, Real) and 0 <= self.selection < 1):
@@ -64,14 +68,36 @@ class Preparation:
 
     def span(self, available: int) -> range:
         """The numbers of the frames to take, out of `available`."""
-        start, stop = self._bounds()
+        start, stop = self._frames()
         stop = available if stop is None else stop
         if not start < stop <= available:
             raise InputError(f"frames {self.frames} were asked for, but there are {available}")
         return range(start, stop)
 
-    def _bounds(self) -> tuple[int, int | None]:
-        match = re.fullmatch(r"\s*(\d*)\s*:\s*(\d*)\s*", str(self.frames))
-        if not match or (match[2] and int(match[2]) <= int(match[1] or 0)):
-            raise InputError(f'frames must be "A:B" with 0 <= A < B, not {self.frames!r}')
-        return int(match[1] or 0), int(match[2]) if match[2] else None
+    def box(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
+        """The rows and the columns to take, out of frames of `shape` (y, x)."""
+        (left, right), (bottom, top) = self._region()
+        top, right = top or shape[0], right or shape[1]
+        if not (bottom < top <= shape[0] and left < right <= shape[1]):
+            raise InputError(
+                f"region {self.region} does not lie in frames of x = 0:{shape[1]}, y = 0:{shape[0]}"
+            )
+        return slice(bottom, top), slice(left, right)
+
+    def _frames(self) -> tuple[int, int | None]:
+        if bounds := _bounds(str(self.frames)):
+            return bounds
+        raise InputError(f'frames must be "A:B" with 0 <= A < B, not {self.frames!r}')
+
+    def _region(self) -> tuple[tuple[int, int | None], ...]:
+        x, y = map(_bounds, str(self.region).partition(",")[::2])
+        if x and y:
+            return x, y
+        raise InputError(f'region must be "X0:X1,Y0:Y1", like "0:200,50:250", not {self.region!r}')
+
+
+def _bounds(text: str) -> tuple[int, int | None] | None:
+    match = re.fullmatch(r"\s*(\d*)\s*:\s*(\d*)\s*", text)
+    if not match or (match[2] and int(match[2]) <= int(match[1] or 0)):
+        return None
+    return int(match[1] or 0), int(match[2]) if match[2] else None

@@ -10,7 +10,7 @@ from hcbi.errors import InputError
 from hcbi.frames.calibration import Calibration, read_calibration
 from hcbi.frames.columns import measure_column_bias
 from hcbi.frames.defects import SPIKE_SIGMAS, excess, find_ceiling, find_spikes
-from hcbi.frames.reading import RawFrames
+from hcbi.frames.reading import Region
 from hcbi.frames.registration import find_peaks, smooth
 from hcbi.frames.settings import Preparation
 from hcbi.instrument import Instrument
@@ -43,12 +43,18 @@ class Survey:
     faintest: float
 
 
-def survey(raw: RawFrames, span: range, instrument: Instrument, preparation: Preparation) -> Survey:
+def survey(
+    raw: Region,
+    camera: tuple[int, ...],
+    span: range,
+    instrument: Instrument,
+    preparation: Preparation,
+) -> Survey:
     """Look at frames from all over `span`. Raise InputError if they show no usable star."""
     numbers = _sample_numbers(raw.shape, span)
     sample = np.concatenate([raw[number : number + 1] for number in numbers])
     wanted = (numbers >= span.start) & (numbers < span.stop)
-    calibration = read_calibration(sample, instrument, preparation)
+    calibration = read_calibration(sample, camera, instrument, preparation)
     if preparation.find_hot_pixels:
         calibration = _with_hot_pixels(calibration, sample)
     frames, valid = calibration.apply(sample)
