@@ -13,7 +13,16 @@ from ducc0.fft import genuine_hartley
 from numpy.typing import NDArray
 
 from hcbi.model.grid import Grid
-from hcbi.model.operators import Linear, broadcast, constant, domain, normal
+from hcbi.model.operators import (
+    Linear,
+    broadcast,
+    constant,
+    domain,
+    log_normal,
+    onto,
+    require,
+    window,
+)
 
 
 @dataclass(frozen=True)
@@ -24,15 +33,15 @@ class Screen:
     ----------
     phase : Operator
         From latents to radians, (time, y, x) or, if static, (y, x).
-    key : str
-        The latent that holds ξ.
-    amplitude : Operator or ndarray
+    key : str, optional
+        The latent that holds ξ. A phase that is not of the form H(√P ξ) has no key or amplitude.
+    amplitude : Operator or ndarray, optional
         √P, (frequency, ky, kx) or (ky, kx); an operator of the latents if it is being learned.
     """
 
     phase: ift.Operator
-    key: str
-    amplitude: ift.Operator | NDArray
+    key: str | None = None
+    amplitude: ift.Operator | NDArray = None
 
     def power(self, latents: ift.MultiField) -> NDArray:
         """The prior variance of each mode, in rad²."""
@@ -64,14 +73,34 @@ def from_modes(grid: Grid) -> Linear:
     return Linear(modes, domain(grid.frames, grid.pupil, grid.pupil), times, adjoint)
 
 
-def make_screen(grid: Grid, power: NDArray, key: str = "atmosphere") -> Screen:
+def make_screen(grid: Grid, power: NDArray | ift.Operator, key: str = "atmosphere") -> Screen:
     """A moving phase with any spectrum, (frequency, ky, kx): one that holds the wind, say.
 
-    It computes in the precision of `power`.
+    `power` is each mode's variance in rad², in the order of an FFT; its mean is the phase's
+    variance. As an operator it is learned. As an array it sets the precision of the arithmetic.
     """
+    modes = domain(grid.period, grid.screen, grid.screen)
+    if isinstance(power, ift.Operator):
+        return _learned_screen(grid, onto(modes, power, "the spectrum").sqrt(), key)
+    require(modes, domain(*power.shape), "the spectrum")
     transform, amplitude = from_modes(grid), np.sqrt(power)
     scale = ift.DiagonalOperator(constant(amplitude), transform.domain, spaces=(1, 2, 3))
     return Screen(transform @ scale.ducktape(key), key, amplitude)
+
+
+def _learned_screen(grid: Grid, amplitude: ift.Operator, key: str) -> Screen:
+    transform = from_modes(grid)
+    xi = ift.FieldAdapter(transform.domain, key)
+    return Screen(transform @ ((broadcast(transform.domain, 0) @ amplitude) * xi), key, amplitude)
+
+
+def make_field(amplitude: NDArray, side: int, key: str) -> ift.Operator:
+    """A Gaussian image, `side` wide, cut from a periodic one with this √P, (ky, kx)."""
+    modes = domain(*amplitude.shape)
+    transform = Linear(
+        modes, modes, lambda x: hartley(amplitude * x), lambda x: amplitude * hartley(x.copy())
+    )
+    return window(modes, (side, side)) @ transform.ducktape(key)
 
 
 def matern(k: NDArray, a: ift.Operator, b: ift.Operator, c: ift.Operator) -> ift.Operator:
@@ -101,11 +130,9 @@ def make_matern_screen(
 
     def axis(name: str, k: NDArray, medians: tuple[float, float, float]) -> ift.Operator:
         priors = zip("abc", medians, (0.2, 0.5, 0.15), strict=True)
-        return matern(k, *(normal(f"{key} {name} {p}", np.log(m), s).exp() for p, m, s in priors))
+        return matern(k, *(log_normal(f"{key} {name} {p}", m, s) for p, m, s in priors))
 
     modes = domain(grid.period, grid.screen, grid.screen)
     spatial = broadcast(modes, 0) @ axis("space", grid.cycles, space)
     temporal = broadcast(modes, 1, 2) @ axis("time", np.fft.fftfreq(grid.period), time)
-    amplitude, transform = spatial * temporal, from_modes(grid)
-    xi = ift.FieldAdapter(transform.domain, key)
-    return Screen(transform @ ((broadcast(transform.domain, 0) @ amplitude) * xi), key, amplitude)
+    return _learned_screen(grid, spatial * temporal, key)

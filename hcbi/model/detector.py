@@ -15,13 +15,16 @@ LEAST_VARIANCE = 0.05
 def make_frames(
     grid: Grid, psf: ift.Operator, sky: ift.Operator, floor: ift.Operator, alpha: ift.Operator
 ) -> ift.Operator:
-    """p * s of Eq. 1 plus the floor, in electrons, (time, y, x). This is the float64 reference."""
+    """p * s of Eq. 1 plus the floor, in electrons, (time, y, x). This is the float64 reference.
+
+    The factor exp(α) on the wave of Eq. 4 is applied here, as its square on the light.
+    """
     spectra = domain(grid.frames, grid.padded, grid.padded)
     sky_transfer = ift.makeOp(constant(grid.detector_transfer)) @ _spectrum(grid) @ sky
     product = (_spectrum(grid, grid.frames) @ psf) * (broadcast(spectra, 0) @ sky_transfer)
     convolved = _spectrum(grid, grid.frames).adjoint @ (product * grid.padded**-2)
     flux = broadcast(psf.target, 1, 2) @ (2 * alpha).exp()
-    return convolved + flux * (broadcast(psf.target, 0) @ floor)
+    return flux * (convolved + broadcast(psf.target, 0) @ floor)
 
 
 def _spectrum(grid: Grid, *lead: int) -> ift.LinearOperator:

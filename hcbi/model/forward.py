@@ -1,7 +1,7 @@
 """The whole generative model, from latents to frames."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 
@@ -12,8 +12,9 @@ from hcbi.model.atmosphere import Screen
 from hcbi.model.detector import make_frames
 from hcbi.model.fused.frames import FusedFrames
 from hcbi.model.grid import Grid
+from hcbi.model.object import Object
 from hcbi.model.operators import broadcast, constant, domain
-from hcbi.model.telescope import make_psf
+from hcbi.model.telescope import add_jitter, make_psf
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,14 @@ class Model:
         Incoherent light in electrons per frame, (y, x).
     sources : Operator, optional
         The rows of (dx, dy, contrast), if `sky` holds point sources with free positions.
+    object : Object
+        Any further parts that `sky` holds.
+    telescope : Operator, optional
+        In place of `make_psf`: from the key "phase", and any latents, to the PSFs.
+    detector : Operator, optional
+        From the key "light", and any latents, to the electrons that the pixels report.
+    parameters : dict of Operator
+        Quantities whose posterior is to be listed.
     """
 
     grid: Grid
@@ -47,6 +56,10 @@ class Model:
     auxiliary: Screen | None = None
     floor: ift.Operator | None = None
     sources: ift.Operator | None = None
+    object: Object = Object()
+    telescope: ift.Operator | None = None
+    detector: ift.Operator | None = None
+    parameters: dict[str, ift.Operator] = field(default_factory=dict)
 
     @property
     def hyperparameters(self) -> frozenset[str]:
@@ -54,7 +67,8 @@ class Model:
         series = (self.jitter_x, self.jitter_y, self.alpha)
         keys = {key for part in series for key in part.domain.keys() if not key.endswith("xi")}  # noqa: SIM118
         for screen in filter(None, (self.atmosphere, self.auxiliary)):
-            keys |= set(screen.phase.domain.keys()) - {screen.key}
+            if screen.key:
+                keys |= set(screen.phase.domain.keys()) - {screen.key}
         return frozenset(keys)
 
     def parts(self, *, auxiliary: bool = False) -> dict[str, ift.Operator]:
@@ -83,19 +97,30 @@ class Model:
             The auxiliary path length's share of the PSF.
         tuned : bool
             The fused float32 operator, or else the float64 chain that it is tested against.
+            A model with a `telescope` always takes the chain.
         each : callable
             A `map` that may use threads.
         """
         parts = self.parts(auxiliary=fade > 0)
         priors = reduce(add, (op.ducktape_left(key) for key, op in parts.items()))
         shares = {"atmosphere": 1 - fade, "auxiliary": fade} if fade else {"atmosphere": 1.0}
-        if tuned:
-            return FusedFrames(self.grid, priors.target, shares, each) @ priors
-        x = {key: ift.FieldAdapter(op.target, key) for key, op in parts.items()}
+        if tuned and self.telescope is None:
+            light = FusedFrames(self.grid, priors.target, shares, each) @ priors
+        else:
+            light = self._chain(priors.target, shares).partial_insert(priors)
+        if self.detector is None:
+            return light
+        return self.detector.partial_insert(light.ducktape_left("light"))
+
+    def _chain(self, parts: ift.MultiDomain, shares: dict[str, float]) -> ift.Operator:
+        x = {key: ift.FieldAdapter(space, key) for key, space in parts.items()}
         static = broadcast(x["atmosphere"].target, 0) @ x["static"]
-        jitter = x["jitter_x"], x["jitter_y"]
-        psfs = (
-            w * make_psf(self.grid, x[key] + static, jitter, x["alpha"])
-            for key, w in shares.items()
-        )
-        return make_frames(self.grid, reduce(add, psfs), x["sky"], x["floor"], x["alpha"]) @ priors
+
+        def psf(key: str) -> ift.Operator:
+            phase = add_jitter(self.grid, x[key] + static, x["jitter_x"], x["jitter_y"])
+            if self.telescope is None:
+                return make_psf(self.grid, phase)
+            return self.telescope.partial_insert(phase.ducktape_left("phase"))
+
+        mixed = reduce(add, (share * psf(key) for key, share in shares.items()))
+        return make_frames(self.grid, mixed, x["sky"], x["floor"], x["alpha"])

@@ -1,17 +1,52 @@
 """The object (Sec. 3.1): a star and its companions. Operators give (y, x) images."""
 
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
 import nifty8 as ift
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from hcbi.model.grid import Grid
-from hcbi.model.operators import Linear, broadcast, constant, domain, normal
+from hcbi.model.operators import Linear, broadcast, constant, domain, log_normal, normal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Object:
+    """What is known of an object besides a point-like star. Give at least one operator.
+
+    Attributes
+    ----------
+    extended : Operator, optional
+        Light around the star, (y, x), in contrast per pixel.
+    star : Operator, optional
+        The star's own image, (y, x), of sum one.
+    sources : Operator, optional
+        Point sources, as rows of (dx, dy, contrast) with offsets in pixels.
+    companions : bool
+        Whether the preset may add point sources that it finds itself.
+    """
+
+    extended: ift.Operator | None = None
+    star: ift.Operator | None = None
+    sources: ift.Operator | None = None
+    companions: bool = True
+
+    def excess(self, grid: Grid) -> ift.Operator:
+        """The contrast that all this adds to a point-like star, (y, x)."""
+        terms = [] if self.extended is None else [self.extended]
+        if self.star is not None:
+            terms.append(ift.Adder(constant(-1.0 * (grid.radius == 0))) @ self.star)
+        if self.sources is not None:
+            terms.append(Render(self.sources.target.shape[0], grid.side) @ self.sources)
+        return reduce(add, terms)
 
 
 def make_object(grid: Grid, flux: float, companions: ift.Operator) -> ift.Operator:
     """The sky in electrons per frame: a log-normal star near `flux`, times (δ + `companions`)."""
-    star = normal("star", np.log(flux), 0.5).exp()
+    star = log_normal("star", flux, 0.5)
     contrast = ift.Adder(constant((grid.radius == 0).astype(float))) @ companions
     return (broadcast(contrast.target, 0, 1) @ star) * contrast
 

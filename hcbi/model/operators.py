@@ -7,6 +7,8 @@ import nifty8 as ift
 import numpy as np
 from numpy.typing import NDArray
 
+from hcbi.errors import InputError
+
 
 def domain(*shape: int) -> ift.DomainTuple:
     """One space for each axis, so that NIFTy can broadcast and sum along any of them."""
@@ -21,6 +23,25 @@ def constant(values: NDArray) -> ift.Field:
 def broadcast(target: ift.DomainTuple, *axes: int) -> ift.LinearOperator:
     """Repeat a field along the new `axes` of `target`."""
     return ift.ContractionOperator(target, axes).adjoint
+
+
+def require(wanted: ift.DomainTuple, given: Any, what: str) -> None:
+    """Raise InputError, naming both domains, unless they have one shape."""
+    if getattr(given, "shape", None) != wanted.shape:
+        raise InputError(f"{what} is on {_describe(given)}, but must be on {_describe(wanted)}")
+
+
+def _describe(space: ift.DomainTuple | ift.MultiDomain) -> str:
+    if isinstance(space, ift.MultiDomain):
+        return f"a MultiDomain of {', '.join(space.keys())}"
+    kinds = " × ".join(dict.fromkeys(type(one).__name__ for one in space)) or "the scalar domain"
+    return f"{kinds} of shape {space.shape}"
+
+
+def onto(wanted: ift.DomainTuple, operator: ift.Operator, what: str) -> ift.Operator:
+    """The operator with the `wanted` target. Its own may differ in all but shape."""
+    require(wanted, operator.target, what)
+    return operator if operator.target is wanted else operator.ducktape_left(wanted)
 
 
 class Linear(ift.LinearOperator):
@@ -61,3 +82,8 @@ def normal(key: str, mean: NDArray | float, sigma: NDArray | float) -> ift.Opera
     """mean + sigma × a standard normal latent named `key`. Scalars give a scalar."""
     mean, sigma = (np.array(x, float) for x in np.broadcast_arrays(mean, sigma))
     return ift.Adder(constant(mean)) @ ift.makeOp(constant(sigma)).ducktape(key)
+
+
+def log_normal(key: str, median: NDArray | float, sigma: NDArray | float) -> ift.Operator:
+    """A positive quantity whose logarithm is `normal` about that of `median`."""
+    return normal(key, np.log(median), sigma).exp()

@@ -8,39 +8,42 @@ import numpy as np
 from ducc0.fft import good_size
 from numpy.typing import NDArray
 
-from hcbi.model.atmosphere import Screen, hartley
+from hcbi.model.atmosphere import Screen, make_field
 from hcbi.model.grid import Grid
-from hcbi.model.operators import Linear, broadcast, constant, domain, on_both_axes, window
+from hcbi.model.operators import broadcast, constant, on_both_axes, window
+
+
+def add_jitter(grid: Grid, phase: ift.Operator, x: ift.Operator, y: ift.Operator) -> ift.Operator:
+    """φ_eff + φ_jit of Eq. 4 in rad, (time, y, x), for shifts of the image in mas, (time,)."""
+    over_pupil = broadcast(phase.target, 1, 2)
+    shifts = zip(grid.tilts, (x, y), strict=True)
+    return reduce(add, (_times(tilt, phase.target) @ over_pupil @ j for tilt, j in shifts), phase)
+
+
+def _times(array: NDArray, pupil: ift.DomainTuple) -> ift.Operator:
+    return ift.DiagonalOperator(constant(array), pupil, spaces=(1, 2))
 
 
 def make_psf(
-    grid: Grid, phase: ift.Operator, jitter: tuple[ift.Operator, ift.Operator], alpha: ift.Operator
+    grid: Grid, phase: ift.Operator, log_amplitude: ift.Operator | None = None
 ) -> ift.Operator:
-    """p(t, x), (time, y, x), of unit flux where α = 0. This is the float64 reference.
+    """p(t, x), (time, y, x). This is the float64 reference.
 
     Parameters
     ----------
     grid : Grid
     phase : Operator
-        φ_eff in rad, (time, y, x).
-    jitter : (Operator, Operator)
-        The image's shift along x and y in mas, (time,).
-    alpha : Operator
-        α, (time,).
+        In rad at the central wavelength, (time, y, x).
+    log_amplitude : Operator, optional
+        Of what multiplies the aperture, (time, y, x). Without it the PSF has unit flux.
     """
-    pupil = phase.target
-    over_pupil, complex_ = broadcast(pupil, 1, 2), ift.Realizer(pupil).adjoint
-
-    def times(array: NDArray) -> ift.Operator:
-        return ift.DiagonalOperator(constant(array), pupil, spaces=(1, 2))
-
-    phi_jit = reduce(
-        add, (times(t) @ over_pupil @ j for t, j in zip(grid.tilts, jitter, strict=True))
-    )
+    complex_ = ift.Realizer(phase.target).adjoint
     colours = []
     for wavenumber, weight in grid.band:
-        exponent = 1j * wavenumber * (complex_ @ (phase + phi_jit)) + complex_ @ over_pupil @ alpha
-        psi = times(grid.aperture) @ exponent.exp()  # Eq. 4
+        exponent = 1j * wavenumber * (complex_ @ phase)
+        if log_amplitude is not None:
+            exponent = exponent + complex_ @ log_amplitude
+        psi = _times(grid.aperture, phase.target) @ exponent.exp()  # Eq. 4
         matrix = grid.fourier_matrix(wavenumber, weight, np.arange(grid.side) - grid.side // 2)
         field = on_both_axes(matrix, grid.frames) @ psi
         x = ift.ScalingOperator(field.target, 1.0)
@@ -70,9 +73,4 @@ def make_series(grid: Grid, name: str, rms: float) -> ift.Operator:
 def make_static_screen(grid: Grid, power: NDArray) -> Screen:
     """The aberration that all frames share, (y, x), with the spectrum `power`, (ky, kx)."""
     amplitude = np.sqrt(power, dtype=float)
-    modes = domain(*power.shape)
-    transform = Linear(
-        modes, modes, lambda x: hartley(amplitude * x), lambda x: amplitude * hartley(x.copy())
-    )
-    phase = window(modes, (grid.pupil, grid.pupil)) @ transform.ducktape("static")
-    return Screen(phase, "static", amplitude)
+    return Screen(make_field(amplitude, grid.pupil, "static"), "static", amplitude)
