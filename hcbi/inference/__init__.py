@@ -5,7 +5,7 @@ from typing import Any
 
 from hcbi.inference.settings import Inference
 
-_HOMES = {"Reconstruction": "reconstruction", "check": "observed", "reconstruct": "run"}
+_HOMES = {"Reconstruction": "reconstruction", "check": "run", "reconstruct": "run"}
 __all__ = ["Inference", *_HOMES]
 
 

@@ -14,12 +14,13 @@ PROBES = 12
 
 
 def metric_diagonal(
-    model: Model, observed: Observed, mean: ift.MultiField, *, fade: float
+    model: Model, observed: Observed, mean: ift.MultiField, likelihood: ift.Operator, *, fade: float
 ) -> dict[str, NDArray]:
     """1 + the Fisher information on each latent. Draws from NIFTy's current random stream.
 
     The information on each part of the model is known in closed form. It is carried back to the
     latents exactly for a screen's modes, and by random probes of the part's prior for the rest.
+    The latents of a user's telescope or detector take probes of the whole `likelihood`.
     """
     grid, rng = observed.grid, ift.random.current_rng()
     convolution, modes = Convolution(grid), phase_information(observed)
@@ -42,7 +43,8 @@ def metric_diagonal(
         screen, known = getattr(model, name), information[name]
         probed = set(part.domain.keys()) if screen is not None else set()
         if isinstance(screen, Screen):
-            diagonal[screen.key] += known * screen.power(mean)
+            if screen.key:
+                diagonal[screen.key] += known * screen.power(mean)
             probed, known = probed - {screen.key}, cells * known.mean()
         if not probed:
             continue
@@ -55,5 +57,12 @@ def metric_diagonal(
                 )
             pulled = jacobian.adjoint(constant(noise)).val
             for key in probed:
+                diagonal[key] += pulled[key] ** 2 / PROBES
+    own = {key for part in (model.telescope, model.detector) if part for key in part.domain.keys()}  # noqa: SIM118
+    if own := own & set(diagonal):
+        fisher = likelihood(ift.Linearization.make_var(mean, want_metric=True)).metric
+        for _ in range(PROBES):
+            pulled = fisher.draw_sample().val
+            for key in own:
                 diagonal[key] += pulled[key] ** 2 / PROBES
     return diagonal

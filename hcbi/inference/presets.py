@@ -3,6 +3,7 @@
 The paper states no hyperparameters, sample counts or fading schedule. Those here are ours.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import nifty8 as ift
@@ -13,11 +14,14 @@ from hcbi.inference.first_guess import CUTOFF, Guess
 from hcbi.inference.hot_start import Start
 from hcbi.inference.mgvi import Schedule, Steps
 from hcbi.inference.observed import Observed
+from hcbi.inference.own_fit import phase_latents
+from hcbi.inference.own_priors import OwnPriors
 from hcbi.inference.settings import Inference
 from hcbi.inference.sources import plain_sources
 from hcbi.model import (
     Grid,
     Model,
+    Object,
     Screen,
     make_floor,
     make_matern_screen,
@@ -27,6 +31,7 @@ from hcbi.model import (
     make_series,
     make_static_screen,
 )
+from hcbi.model.atmosphere import from_modes
 from hcbi.model.auxiliary import make_auxiliary_screen
 from hcbi.model.object import Render, make_sources, pixel_latents
 from hcbi.model.operators import constant
@@ -47,23 +52,47 @@ def schedule(inference: Inference) -> Schedule:
     return replace(SCHEDULES[inference.preset], **{k: v for k, v in chosen.items() if v})
 
 
-def _model(grid: Grid, sky: ift.Operator, atmosphere: Screen, flicker: float) -> Model:
+def _model(
+    grid: Grid,
+    own: OwnPriors,
+    flux: float,
+    companions: ift.Operator,
+    atmosphere: Screen,
+    flicker: float,
+) -> Model:
+    """What the presets share, with the user's priors in their places."""
+    if own.object:
+        excess = own.object.excess(grid)
+        companions = companions + excess if own.object.companions else excess
     x, y = (make_series(grid, f"jitter_{x}", JITTER * grid.instrument.resolution) for x in "xy")
-    return Model(grid, sky, atmosphere, x, y, make_series(grid, "alpha", max(flicker, 0.003)))
+    return Model(
+        grid,
+        make_object(grid, flux, companions),
+        own.atmosphere or atmosphere,
+        x,
+        y,
+        make_series(grid, "alpha", max(flicker, 0.003)),
+        object=own.object or Object(),
+        telescope=own.telescope,
+        detector=own.detector,
+        parameters=own.parameters,
+    )
 
 
-def paper_model(observed: Observed, guess: Guess, inference: Inference) -> Model:
+def _flicker(observed: Observed) -> float:
+    flux = observed.data.sum((1, 2))[observed.weight.any((1, 2))]
+    return float(flux.std() / flux.mean() / 2)
+
+
+def paper_model(observed: Observed, guess: Guess, inference: Inference, own: OwnPriors) -> Model:
     """One Matérn path length and an auxiliary one, in one colour, and inverse-gamma pixels."""
     grid, cutoff = observed.grid, CUTOFF / guess.lifetime
     rms = float(np.sqrt(guess.moving.mean() + guess.static.mean()))
-    flux = observed.data.sum((1, 2))[observed.weight.any((1, 2))]
-    sky = make_object(
-        grid, 1.05 * observed.flux, make_pixels(grid, PAPER_PIXELS, inference.inner_radius)
-    )
+    pixels = make_pixels(grid, PAPER_PIXELS, inference.inner_radius)
     atmosphere = make_matern_screen(
         grid, "atmosphere", space=(rms, 12.0, 1.5), time=(1.0, cutoff / 2, 1.5)
     )
-    model = _model(grid, sky, atmosphere, float(flux.std() / flux.mean() / 2))
+    model = _model(grid, own, 1.05 * observed.flux, pixels, atmosphere, _flicker(observed))
     return replace(model, auxiliary=make_auxiliary_screen(grid, rms, cutoff))
 
 
@@ -80,14 +109,21 @@ def paper_latents(
     x, y = (np.rint(peaks[:, :2]).astype(int) + model.grid.side // 2).clip(0, model.grid.side - 1).T
     contrast[y, x] = peaks[:, 2]
     screens = filter(None, (model.atmosphere, model.auxiliary))
-    latents = {s.key: rng.standard_normal(s.phase.domain[s.key].shape) for s in screens}
+    latents = {
+        key: rng.standard_normal(space.shape)
+        for screen in screens
+        for key, space in screen.phase.domain.items()
+        if key not in model.hyperparameters
+    }
     return latents | {"pixels": pixel_latents(contrast, PAPER_PIXELS)}
 
 
-def default_model(observed: Observed, start: Start, inference: Inference) -> Model:
+def default_model(
+    observed: Observed, start: Start, inference: Inference, priors: Callable[[Grid], OwnPriors]
+) -> Model:
     """The hot start's spectra, a static aberration, a floor, and its sources among the pixels."""
     grid = replace(observed.grid, transmission=start.transmission)
-    precision = np.float32 if inference.tuned else np.float64
+    own, precision = priors(grid), np.float32 if inference.tuned else np.float64
     companions, sources = make_pixels(grid, DEFAULT_PIXELS, inference.inner_radius), None
     if len(start.sources):
         sources = make_sources(start.sources)
@@ -95,15 +131,31 @@ def default_model(observed: Observed, start: Start, inference: Inference) -> Mod
     flux, alpha = _photometry(start)
     atmosphere = make_screen(grid, start.moving_power.astype(precision))
     return replace(
-        _model(grid, make_object(grid, flux, companions), atmosphere, float(alpha.std())),
+        _model(grid, own, flux, companions, atmosphere, float(alpha.std())),
         static=make_static_screen(grid, start.static_power),
         floor=make_floor(grid, start.floor),
         sources=sources,
     )
 
 
-def default_latents(model: Model, start: Start) -> dict[str, NDArray]:
-    """The hot start's mean wavefront, and the α(t) of its fluxes."""
+def first_model(observed: Observed, guess: Guess, inference: Inference, own: OwnPriors) -> Model:
+    """The preset's model before anything is fitted. The default one has the guessed spectra."""
+    if inference.preset == "paper":
+        return paper_model(observed, guess, inference, own)
+    grid = observed.grid
+    pixels = make_pixels(grid, DEFAULT_PIXELS, inference.inner_radius)
+    atmosphere = make_screen(grid, guess.moving)
+    return replace(
+        _model(grid, own, 1.05 * observed.flux, pixels, atmosphere, _flicker(observed)),
+        static=make_static_screen(grid, guess.static),
+        floor=make_floor(grid, guess.floor),
+    )
+
+
+def default_latents(
+    model: Model, observed: Observed, start: Start, own: dict[str, NDArray]
+) -> dict[str, NDArray]:
+    """The hot start's mean wavefront, the α(t) of its fluxes, and its fit of the `own` priors."""
     lit, alpha = start.flux > 0, _photometry(start)[1]
     precision = constant(4 * start.flux.astype(float) * lit)
     energy = ift.GaussianEnergy(constant(alpha), ift.makeOp(precision, sampling_dtype=float))
@@ -114,10 +166,14 @@ def default_latents(model: Model, start: Start) -> dict[str, NDArray]:
     )
     problem = ift.QuadraticEnergy(linear.position, linear.metric, -linear.gradient)
     solver = ift.ConjugateGradient(Steps(100))
-    return solver(problem)[0].position.val | {
-        "atmosphere": start.moving / model.atmosphere.amplitude,
-        "static": start.static / np.sqrt(start.static_power, dtype=float),
-    }
+    screen, static = model.atmosphere, start.static / np.sqrt(start.static_power, dtype=float)
+    if screen.key:
+        # Cold, the chain has had the screen's own spectrum.
+        precision = getattr(screen.amplitude, "dtype", float)
+        moving = {screen.key: start.moving / np.sqrt(start.moving_power, dtype=precision)}
+    else:
+        moving = phase_latents(screen, from_modes(model.grid)(constant(start.moving)).val, observed)
+    return solver(problem)[0].position.val | own | moving | {"static": static}
 
 
 def _photometry(start: Start) -> tuple[float, NDArray]:

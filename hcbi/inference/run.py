@@ -1,8 +1,9 @@
 """A whole reconstruction: first guess, hot start, variational inference."""
 
 import os
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import nifty8 as ift
@@ -10,24 +11,38 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from hcbi.errors import InputError
 from hcbi.frames import Sequence
 from hcbi.inference import mgvi, presets
 from hcbi.inference.checkpoint import Checkpoint, State, fingerprint
 from hcbi.inference.first_guess import first_guess
 from hcbi.inference.hot_start import HotStart, Start
-from hcbi.inference.observed import Observed, check, observe
+from hcbi.inference.observed import Observed, observe
+from hcbi.inference.observed import check as check_frames
+from hcbi.inference.own_fit import OwnFit, evaluate, filled
+from hcbi.inference.own_priors import OwnPriors, load_priors
 from hcbi.inference.preconditioner import metric_diagonal
+from hcbi.inference.prior_names import PARTS
 from hcbi.inference.progress import Progress
 from hcbi.inference.reconstruction import Reconstruction, conclude
 from hcbi.inference.settings import Inference
 from hcbi.inference.summary import summarise
 from hcbi.inference.team import Team
-from hcbi.model import Model, ShiftedPoisson
+from hcbi.model import Grid, Model, ShiftedPoisson
 from hcbi.model.auxiliary import fade
+from hcbi.model.object import render
 from hcbi.ranks import together
 from rqa.parallel import threads
 
 METRIC_WORK = 4.0  # a metric application, in gradients of the hot start
+
+
+def check(sequence: Sequence, inference: Inference, *, comm: Any = None) -> None:
+    """Raise InputError at once if HCBI cannot run on these frames with these settings."""
+    with together(comm):
+        check_frames(sequence, inference, comm=comm)
+        if any(getattr(inference, part) for part in PARTS):
+            load_priors(inference)(observe(sequence, inference).grid).identity()
 
 
 def reconstruct(
@@ -61,7 +76,7 @@ def reconstruct(
     """
     inference, team = inference or Inference(), Team(comm, threads())
     with together(comm):
-        check(sequence, inference, comm=comm)
+        check_frames(sequence, inference, comm=comm)
     # A threaded BLAS adds in an order of its own, and the chain is chaotic.
     with (
         threadpool_limits(1),
@@ -69,9 +84,33 @@ def reconstruct(
         closing(Progress(shown=progress and team.leads)) as bar,
     ):
         observed = observe(sequence, inference)
-        saved = Checkpoint(checkpoint, fingerprint(observed, inference, seed), team)
-        state = _Job(sequence, observed, inference, seed, team, saved, bar).finish(saved.load())
-        return conclude(sequence, observed, inference, state)
+        with together(comm):
+            priors = load_priors(inference)
+            identity = (own := priors(observed.grid)).identity()
+        if len(set(team.gather([identity]))) > 1:
+            raise InputError("the priors differ between the ranks; seed any random numbers in them")
+        unnamed = replace(inference, **dict.fromkeys(PARTS))
+        saved = Checkpoint(checkpoint, fingerprint(observed, unnamed, seed, identity), team)
+        job = _Job(sequence, observed, inference, priors, own, seed, team, saved, bar)
+        return conclude(sequence, observed, inference, _with_own(job.finish(saved.load()), own))
+
+
+def _with_own(state: State, own: OwnPriors) -> State:
+    """The finished state, with the map and the sources of the user's model."""
+    if "start" not in state:
+        return state
+    start, posterior = state["start"], state["posterior"]
+    if not own.in_chain:
+        new = {"sky": posterior["companions"]} | {k: posterior[k] for k in ("evidence", "sources")}
+    elif own.object and own.object.sources:
+        rows = evaluate(own.object.sources, state["own"])
+        new = {
+            "sky": start["sky"] + render(rows, len(start["sky"])),
+            "sources": np.vstack([start["sources"], rows]),
+        }
+    else:
+        return state
+    return state | {"start": start | new}
 
 
 @dataclass(frozen=True)
@@ -79,6 +118,8 @@ class _Job:
     sequence: Sequence
     observed: Observed
     inference: Inference
+    priors: Callable[[Grid], OwnPriors]
+    own: OwnPriors
     seed: int
     team: Team
     checkpoint: Checkpoint
@@ -90,21 +131,25 @@ class _Job:
             return state
         if self.inference.preset == "paper":
             facts = self.observed, first_guess(self.observed), self.inference
-            model = presets.paper_model(*facts)
+            model = presets.paper_model(*facts, self.own)
             latents = state.get("mean") or presets.paper_latents(model, *facts, self.seed)
             return self._variational(model, latents, state)
         if "start" not in state:
-            state = {"start": vars(self._hot_start(state))}
+            own = OwnFit(self.observed, self.own, state.pop("own", None))
+            state = {"start": vars(self._hot_start(state, own)), "own": own.latents()}
             self.checkpoint.save(state)
         start = Start(**state["start"])
-        model = presets.default_model(self.observed, start, self.inference)
-        return self._variational(
-            model, state.get("mean") or presets.default_latents(model, start), state
+        model = presets.default_model(self.observed, start, self.inference, self.priors)
+        latents = state.get("mean") or presets.default_latents(
+            model, self.observed, start, state["own"]
         )
+        return self._variational(model, latents, state)
 
-    def _hot_start(self, state: State) -> Start:
-        guess = first_guess(self.observed)
-        search = HotStart(self.observed, guess, self.inference, seed=self.seed, team=self.team)
+    def _hot_start(self, state: State, own: OwnFit) -> Start:
+        guess = own.guess(first_guess(self.observed))
+        search = HotStart(
+            self.observed, guess, self.inference, seed=self.seed, team=self.team, own=own
+        )
         if state:
             search.restore(state)
         later = presets.schedule(self.inference).iterations * sum(self._work())
@@ -115,7 +160,7 @@ class _Job:
             )
             if done.stage != (rest[0].stage if rest else None):
                 self.progress.say(f"{done.stage:6s} β {done.beta:.3f}  χ² {tally.chi2:.3f}")
-            self.checkpoint.save_if_due(search.state)
+            self.checkpoint.save_if_due(lambda: search.state() | {"own": own.state})
         return search.result()
 
     def _work(self) -> list[float]:
@@ -150,7 +195,7 @@ class _Job:
                     observed,
                     self.sequence,
                     team,
-                    with_evidence=not hot,
+                    with_evidence=not (hot and self.own.in_chain),
                 )
                 chi2.append(np.nanmean(state["posterior"]["chi2"]))
             state |= {"mean": latents, "chi2": np.array(chi2)}
@@ -172,11 +217,9 @@ class _Job:
     ) -> ift.ResidualSampleList:
         """One iteration from `latents`, with those not given at zero."""
         plan, scheme = presets.schedule(self.inference), self.inference.scheme
-        spaces = likelihood.domain
-        values = {key: latents.get(key, np.zeros(space.shape)) for key, space in spaces.items()}
-        mean = ift.makeField(spaces, {key: np.asarray(value) for key, value in values.items()})
+        mean = filled(likelihood.domain, latents)
         with ift.random.Context(np.random.SeedSequence((self.seed, 5, iteration))):
-            diagonal = metric_diagonal(model, self.observed, mean, fade=share)
+            diagonal = metric_diagonal(model, self.observed, mean, likelihood, fade=share)
         work, later = self._work(), (plan.iterations - iteration - 1) * sum(self._work())
 
         def tick() -> None:

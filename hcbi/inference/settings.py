@@ -1,11 +1,26 @@
 """What a user may choose about HCBI."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from hcbi.errors import InputError
+from hcbi.inference.prior_names import PARTS, Given, located
+
+if TYPE_CHECKING:
+    Prior = str | Callable | None
+else:
+    Prior = str | None  # as a settings file gives it, and as it is kept
 
 #: What `Reconstruction.write` puts in a folder.
-FILES = ("object.fits", "wavefront.fits", "model.fits", "spectra.fits", "series.ecsv")
+FILES: tuple[str, ...] = (
+    "object.fits",
+    "wavefront.fits",
+    "model.fits",
+    "spectra.fits",
+    "series.ecsv",
+    "parameters.ecsv",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +48,11 @@ class Inference:
     inner_radius : float
         No companion is modelled nearer to the star than this, in λ/D.
     tuned : bool
-        False runs the float64 reference operators in place of the fused ones.
+        False runs the float64 reference operators in place of the fused ones. So does `telescope`.
+    object, atmosphere, telescope, detector : str or callable, optional
+        A prior in place of the preset's: a shipped one such as "disk", "file.py:function" or
+        "package.module:function", each with any options as in "disk(outer=150)". From Python
+        also the function itself, or a NIFTy operator. See `hcbi.priors`.
     """
 
     preset: str = "default"
@@ -46,8 +65,18 @@ class Inference:
     field: float = 32.0
     inner_radius: float = 1.0
     tuned: bool = True
+    object: Prior = None
+    atmosphere: Prior = None
+    telescope: Prior = None
+    detector: Prior = None
 
     def __post_init__(self) -> None:
+        for part in PARTS:
+            if (prior := getattr(self, part)) is not None:
+                name = located(prior) if isinstance(prior, str) else Given.of(prior)
+                object.__setattr__(self, part, name)
+        if self.telescope:
+            object.__setattr__(self, "tuned", False)
         choices = {"preset": ("default", "paper"), "scheme": ("mgvi", "geovi", "map")}
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:

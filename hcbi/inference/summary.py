@@ -4,17 +4,22 @@ from typing import Any
 
 import nifty8 as ift
 import numpy as np
+from astropy.table import Table
 from numpy.typing import NDArray
 
 from hcbi.frames import Sequence
 from hcbi.inference.evidence import weigh
 from hcbi.inference.observed import Observed
 from hcbi.inference.team import Team
-from hcbi.model import Model, ShiftedPoisson
+from hcbi.model import Grid, Model, ShiftedPoisson
+from hcbi.model.atmosphere import from_modes
 from hcbi.model.fused.convolution import Convolution
 from hcbi.model.object import render
+from hcbi.model.operators import constant
+from hcbi.storage import FORMAT_VERSION
 
 SPREAD = ("object", "phase", "exp_alpha")  # these also get a standard deviation
+LISTED = "parameter "  # starts the name of each of the model's parameters
 
 
 def summarise(
@@ -30,6 +35,9 @@ def summarise(
 ) -> dict[str, NDArray]:
     """The mean of each quantity in `describe`, and for some a standard deviation, NAME_std."""
     grid, parts, lit = model.grid, model.parts(), model.grid.aperture > 0
+    own, centre = model.object, grid.radius == 0
+    listed = {LISTED + name: operator for name, operator in model.parameters.items()}
+    spread = (*SPREAD, *listed)
 
     def in_pupil(phase: NDArray) -> NDArray:
         """Without the piston, which no frame shows."""
@@ -37,13 +45,16 @@ def summarise(
 
     def describe(latents: ift.MultiField) -> dict[str, Any]:
         value = {name: part.force(latents).val for name, part in parts.items()}
-        sources = np.zeros((0, 3)) if model.sources is None else model.sources.force(latents).val
-        star, light = value["sky"][grid.radius == 0], frames(latents).val
+        rows = [part.force(latents).val for part in (model.sources, own.sources) if part]
+        sources, light = np.vstack([np.zeros((0, 3)), *rows]), frames(latents).val
+        images = (part.force(latents).val for part in (own.star, own.extended) if part)
+        diffuse, point = sum(images, np.zeros(centre.shape)), centre * (own.star is None)
+        star = value["sky"][centre] / (point + diffuse)[centre]
         jitter = np.column_stack([value["jitter_x"], value["jitter_y"]])
-        pixels = value["sky"] / star - render(sources, grid.side)
-        quantities = {
-            "object": _on_sequence(pixels, sources, grid.instrument.pixel_scale, sequence),
-            "companions": value["sky"] / star - (grid.radius == 0),
+        pixels = value["sky"] / star - diffuse - render(sources, grid.side)
+        quantities = {name: part.force(latents).val for name, part in listed.items()} | {
+            "object": _on_sequence(pixels, diffuse, sources, grid.instrument.pixel_scale, sequence),
+            "companions": value["sky"] / star - diffuse - point,
             "star": star,
             "sources": sources,
             "phase": in_pupil(
@@ -55,7 +66,9 @@ def summarise(
             "exp_alpha": np.exp(value["alpha"]),
             "frames": light.astype(np.float32),
             "chi2": energy.chi2(light),
-            "moving_power": model.atmosphere.power(latents),
+            "moving_power": model.atmosphere.power(latents)
+            if model.atmosphere.key
+            else _periodogram(value["atmosphere"], grid),
         }
         if with_evidence:
             precision = observed.weight / energy.variance(light)
@@ -63,14 +76,32 @@ def summarise(
             quantities["evidence"] = weigh(
                 Convolution(grid), light - value["floor"], slope, precision
             )
-        return quantities | {f"{name}_std": np.square(quantities[name]) for name in SPREAD}
+        return quantities | {f"{name}_std": np.square(quantities[name]) for name in spread}
 
     local = [_Terms(describe(sample)) for sample in samples.local_iterator()]
     means = {name: total / samples.n_samples for name, total in team.sum(local).items()}
-    for name in SPREAD:
-        variance = (means[f"{name}_std"] - means[name] ** 2).clip(0)
+    for name in spread:
+        variance = np.maximum(means[f"{name}_std"] - means[name] ** 2, 0)
         means[f"{name}_std"] = np.sqrt(variance) if samples.n_samples > 1 else variance + np.nan
     return means
+
+
+def parameter_table(posterior: dict[str, NDArray]) -> Table:
+    """A row for each element of each of the model's parameters."""
+    rows = [
+        (name.removeprefix(LISTED), index, *moments)
+        for name, mean in sorted(posterior.items())
+        if name.startswith(LISTED) and f"{name}_std" in posterior
+        for index, moments in enumerate(np.broadcast(mean, posterior[f"{name}_std"]))
+    ]
+    names, kinds = ("name", "index", "mean", "std"), (str, int, float, float)
+    return Table(rows=rows or None, names=names, dtype=kinds, meta={"format": FORMAT_VERSION})
+
+
+def _periodogram(phase: NDArray, grid: Grid) -> NDArray:
+    """A stand-in for the spectrum of a phase whose prior states none."""
+    power = np.square(from_modes(grid).adjoint(constant(phase)).val).mean(0)
+    return power * (np.square(phase).mean() / power.mean())
 
 
 class _Terms(dict):
@@ -79,18 +110,26 @@ class _Terms(dict):
 
 
 def _on_sequence(
-    pixels: NDArray, sources: NDArray, pixel_scale: float, sequence: Sequence
+    pixels: NDArray, diffuse: NDArray, sources: NDArray, pixel_scale: float, sequence: Sequence
 ) -> NDArray:
-    """The object on the sequence's grid. Each point is shared between its four nearest pixels."""
+    """The object on the sequence's grid. Each point is shared between its four nearest pixels.
+
+    The `diffuse` light is interpolated, or it would leave gaps on a finer grid.
+    """
     zoom, (_, height, width) = (
         pixel_scale / sequence.instrument.pixel_scale,
         sequence.electrons.shape,
     )
 
-    def spread(x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
-        across = (1 - abs(np.arange(width)[:, None] - sequence.star[0] - zoom * x)).clip(0)
-        return (1 - abs(np.arange(height)[:, None] - sequence.star[1] - zoom * y)).clip(0), across.T
+    def spread(x: NDArray, y: NDArray, reach: float = 1.0) -> tuple[NDArray, NDArray]:
+        across, up = (
+            (1 - abs(np.arange(n)[:, None] - star - zoom * z) / reach).clip(0) / reach
+            for n, star, z in zip((width, height), sequence.star, (x, y), strict=True)
+        )
+        return up, across.T
 
     places = np.arange(len(pixels)) - len(pixels) // 2
     (up, across), (source_up, source_across) = spread(places, places), spread(*sources.T[:2])
-    return up @ pixels.clip(0) @ across + (source_up * sources[:, 2].clip(0)) @ source_across
+    points = up @ pixels.clip(0) @ across + (source_up * sources[:, 2].clip(0)) @ source_across
+    up, across = spread(places, places, zoom)
+    return points + up @ diffuse @ across

@@ -1,0 +1,171 @@
+"""The user's priors: found by name, built on a grid, and checked against it."""
+
+import hashlib
+import pkgutil
+import runpy
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import nifty8 as ift
+import numpy as np
+
+from hcbi.errors import InputError
+from hcbi.inference.prior_names import PARTS, Given, parse
+from hcbi.inference.settings import Inference
+from hcbi.model import Grid, Object, Screen
+from hcbi.model.atmosphere import from_modes
+from hcbi.model.operators import domain, onto, require
+from hcbi.priors import SHIPPED
+
+INPUTS = {"telescope": "phase", "detector": "light"}
+# First words of the latents and parts of the presets, which a user's latent would be tied to.
+TAKEN = {"star", "pixels", "sources", "sky", "floor", "static", "atmosphere", "auxiliary"}
+TAKEN |= {"jitter_x", "jitter_y", "alpha", *INPUTS.values()}
+
+
+@dataclass(frozen=True)
+class OwnPriors:
+    """The parts of `Model` that the user has replaced. `operators` holds all of them by name."""
+
+    object: Object | None = None
+    atmosphere: Screen | None = None
+    telescope: ift.Operator | None = None
+    detector: ift.Operator | None = None
+    parameters: dict[str, ift.Operator] = field(default_factory=dict)
+    operators: dict[str, ift.Operator] = field(default_factory=dict)
+
+    @property
+    def in_chain(self) -> bool:
+        """Whether the hot start samples this very model, and not just one like it."""
+        spectral = self.atmosphere is None or self.atmosphere.key is not None
+        return spectral and self.telescope is None and self.detector is None
+
+    def identity(self) -> str:
+        """A digest of what the priors compute, so blind to where and how they are written."""
+        digest = hashlib.sha256(repr(self.object and self.object.companions).encode())
+        for name, operator in self.operators.items():
+            with ift.random.Context(np.random.SeedSequence(0)), np.errstate(all="ignore"):
+                x = ift.from_random(operator.domain).to_dict()
+                if "light" in x:
+                    x["light"] = (3 * x["light"]).exp()
+                value = operator(ift.MultiField.from_dict(x)).val
+            if not np.isfinite(value).all() or np.iscomplexobj(value):
+                raise InputError(f"the prior's {name} is not real and finite")
+            digest.update(repr((name, list(x))).encode() + np.ascontiguousarray(value).tobytes())
+        return digest.hexdigest()
+
+
+def load_priors(inference: Inference) -> Callable[[Grid], OwnPriors]:
+    """Find the functions that `inference` names. Return what builds them on a grid."""
+    names = {part: name for part in PARTS if (name := getattr(inference, part)) is not None}
+    priors = {}
+    for part, name in names.items():
+        with blamed(part, name):
+            priors[part] = _find(part, name)
+
+    def build(grid: Grid) -> OwnPriors:
+        own = OwnPriors()
+        for part, prior in priors.items():
+            with blamed(part, names[part]):
+                own = _add(own, part, prior, grid)
+        return own
+
+    return build
+
+
+@contextmanager
+def blamed(part: str, name: str) -> Iterator[None]:
+    """Turn whatever goes wrong in a user's code into one line that says where."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{part} {name}: {error}") from None
+    except Exception as error:
+        ours = tuple(str(Path(module).parents[1]) for module in (__file__, np.__file__))
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [one for one in frames if not one.filename.startswith(("<", *ours))]
+        theirs = [one for one in theirs if not one.filename.endswith("contextlib.py")]
+        where = (
+            f" in line {theirs[-1].lineno} of {Path(theirs[-1].filename).name}" if theirs else ""
+        )
+        cause = " ".join(str(error).split())
+        raise InputError(f"{part} {name}: {type(error).__name__}{where}: {cause}") from error
+
+
+def _find(part: str, name: str) -> Any:
+    if isinstance(name, Given):
+        return name.prior
+    home, function, options = parse(name)
+    if not home:
+        if function not in (known := SHIPPED.get(part, {})):
+            choices = "".join(f"{one}, " for one in known)
+            raise InputError(f"no such prior is shipped; choose {choices}or file.py:function")
+    elif home.endswith(".py"):
+        if not Path(home).is_file():
+            raise InputError("there is no such file")
+        known = runpy.run_path(home)
+    else:
+        known = vars(pkgutil.resolve_name(home))
+    if function not in known:
+        raise InputError(f"{Path(home).name} defines no {function!r}")
+    return partial(known[function], **options) if options else known[function]
+
+
+def _add(own: OwnPriors, part: str, prior: Any, grid: Grid) -> OwnPriors:
+    image, frames = domain(grid.side, grid.side), domain(grid.frames, grid.side, grid.side)
+    pupil = domain(grid.frames, grid.pupil, grid.pupil)
+    key, source = INPUTS.get(part), pupil if part == "telescope" else frames
+    made = prior
+    if not isinstance(prior, ift.Operator):
+        made = prior(grid, ift.FieldAdapter(source, key)) if key else prior(grid)
+    made, parameters = made if isinstance(made, tuple) else (made, {})
+    operators, allowed = {}, {key}
+
+    def checked(operator: Any, name: str, target: ift.DomainTuple | None) -> ift.Operator:
+        if not isinstance(operator, ift.Operator) or operator.val is not None:
+            raise InputError(f"the {name} must be a NIFTy operator, not {type(operator).__name__}")
+        if not isinstance(operator.domain, ift.MultiDomain):
+            if key:
+                require(source, operator.domain, "its input")
+                operator = operator.ducktape(source)
+            operator = operator.ducktape(key or f"own {name}")
+        for latent in set(operator.domain.keys()) - allowed:
+            if latent.partition(" ")[0] in TAKEN or "/" in latent or latent in ("", "."):
+                raise InputError(f"the name {latent!r} is not free for a latent; choose another")
+        operators[name] = operator if target is None else onto(target, operator, f"the {name}")
+        return operators[name]
+
+    if key:
+        made = checked(made, part, frames)
+        if key not in made.domain.keys():  # noqa: SIM118
+            raise InputError(f"it does not depend on the {key}")
+        require(source, made.domain[key], "its input")
+    elif part == "atmosphere":
+        made = made if isinstance(made, Screen) else Screen(made)
+        if isinstance(getattr(made.phase, "domain", None), ift.MultiDomain):
+            allowed = {k for k in made.phase.domain.keys() if k.startswith(part)}  # noqa: SIM118
+        made = replace(made, phase=checked(made.phase, part, pupil))
+        if made.key:
+            require(from_modes(grid).domain, made.phase.domain[made.key], "its latent")
+    else:
+        made = made if isinstance(made, Object) else Object(extended=made)
+        given = {n: x for n, x in vars(made).items() if n != "companions" and x is not None}
+        if not given:
+            raise InputError("it returns no operator")
+        for name, operator in given.items():
+            rows = (*getattr(getattr(operator, "target", None), "shape", ()), 1)[0]
+            target = domain(rows, 3) if name == "sources" else image
+            made = replace(made, **{name: checked(operator, f"object's {name} part", target)})
+    latents = {latent for operator in operators.values() for latent in operator.domain.keys()}  # noqa: SIM118
+    for name, operator in parameters.items():
+        if name in own.parameters:
+            raise InputError(f"another prior lists a parameter {name!r} too")
+        if not set(checked(operator, f"parameter {name}", None).domain.keys()) <= latents - {key}:
+            raise InputError(f"the parameter {name!r} has latents that the prior does not use")
+    parts = {"parameters": own.parameters | parameters, "operators": own.operators | operators}
+    return replace(own, **parts, **{part: made})
