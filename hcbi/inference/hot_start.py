@@ -13,6 +13,7 @@ from hcbi.inference.cooling import Round, schedule
 from hcbi.inference.evidence import Evidence, significance
 from hcbi.inference.first_guess import Guess, phase_information
 from hcbi.inference.observed import Observed
+from hcbi.inference.own_fit import OwnFit
 from hcbi.inference.refinement import coarse_chain, coarse_spectra, refined_chain
 from hcbi.inference.settings import Inference
 from hcbi.inference.team import Team
@@ -83,8 +84,16 @@ class HotStart:
     """The `schedule`, one resumable round at a time."""
 
     def __init__(
-        self, observed: Observed, guess: Guess, inference: Inference, *, seed: int, team: Team
+        self,
+        observed: Observed,
+        guess: Guess,
+        inference: Inference,
+        *,
+        seed: int,
+        team: Team,
+        own: OwnFit | None = None,
     ) -> None:
+        self.own = own or OwnFit(observed)
         self.observed, self.guess, self.inference = observed, guess, inference
         self._options = {"seed": seed, "team": team}
         self.chain = coarse_chain(observed, guess, **self._options)
@@ -139,9 +148,10 @@ class HotStart:
         if now.stage != "apart" and not chain.joined:
             twins.join(chain)
         chain.shaded = now.stage not in ("apart", "join")
-        sky_fit.show_sky(chain, tally.sources, tally.floor)
+        self.own.prepare(chain, tally)
         # The first fall towards the data frees energy, which friction has to take away.
         self._run(now._replace(friction=0.05) if chain.steps == 0 else now)
+        self.own.learn(chain, now)
         if chain.shaded:
             self._fit_sky(now)
         if now.stage in ("join", "cool", "chill"):

@@ -79,6 +79,7 @@ class Chain:
         self.shading_power = (SHADING**2 / (1 + (self.grid.cycles / 8) ** 2)).astype(f4)
         self.shading, self.shaded = Oscillator(0 * static, (seed, 3, 1)), False
         self.steps, self._pixels = 0, float(observed.weight.sum(dtype=float))
+        self.gradient = gradient  # a resolved star brings its own
 
     def static_of(self, chunk: Chunk) -> Oscillator:
         """The static phase that a chunk's frames see."""
@@ -113,7 +114,7 @@ class Chain:
         def advance(chunk: Chunk) -> NDArray:
             pull = np.zeros((3, grid.screen, grid.screen), f4)  # on static, shading; then χ²
             static = self.static_of(chunk).field
-            pull[2, 0, 0] = gradient(chunk.moving.field, static, chunk.frames, optics, pull[1])
+            pull[2, 0, 0] = self.gradient(chunk.moving.field, static, chunk.frames, optics, pull[1])
             pull[0] = chunk.moving.field.sum(0)
             chunk.moving.leap(self.steps, beta, size, friction)
             if not self.joined:

@@ -16,6 +16,7 @@ from hcbi.inference.evidence import CORE_SIGMA, Evidence, significance
 from hcbi.inference.observed import Observed
 from hcbi.inference.settings import FILES, Inference
 from hcbi.inference.sources import at_sources
+from hcbi.inference.summary import parameter_table
 from hcbi.model import Grid
 from hcbi.model.object import sinc_rows
 from hcbi.skymap import SkyMap
@@ -39,6 +40,8 @@ class Reconstruction:
         In contrast: the star holds one. A MAP fit has no standard deviation, only NaN.
     sources : Table
         Point sources fitted with the wavefront: dx_mas, dy_mas and contrast, each with an `_err`.
+    parameters : Table
+        What a chosen prior lists: name, index (into the flattened array), mean and std.
     wavefront, wavefront_std : ndarray, (time, y, x)
         The registered frames' whole phase in rad, static part included. It may be the twin.
     static : ndarray, (y, x)
@@ -69,6 +72,7 @@ class Reconstruction:
     object: SkyMap
     object_std: SkyMap
     sources: Table
+    parameters: Table
     wavefront: NDArray
     wavefront_std: NDArray
     static: NDArray
@@ -84,8 +88,8 @@ class Reconstruction:
     observed: Observed
 
     def write(self, folder: str | os.PathLike[str]) -> None:
-        """Save object.fits, wavefront.fits, model.fits, spectra.fits and series.ecsv."""
-        grid, (object_, wavefront, model, spectra, series) = (
+        """Save object.fits, wavefront.fits, model.fits, spectra.fits and the two tables."""
+        grid, (object_, wavefront, model, spectra, *tables) = (
             self.observed.grid,
             (Path(folder, f) for f in FILES),
         )
@@ -118,8 +122,9 @@ class Reconstruction:
             np.fft.fftshift(power) for power in (self.moving_power, self.static_power)
         )
         self._write(spectra, [*k, hertz], MOVING=(moving, "rad2"), STATIC=(static, "rad2"))
-        with atomic(series) as new:
-            self.series.write(new, format="ascii.ecsv")
+        for path, table in zip(tables, (self.series, self.parameters), strict=True):
+            with atomic(path) as new:
+                table.write(new, format="ascii.ecsv")
 
     def _write(
         self, path: Path, axes: list[tuple[str, str, float, float]], **images: tuple[NDArray, str]
@@ -184,6 +189,7 @@ def conclude(
         sources=_source_table(
             start["sources"] if start else posterior["sources"], found.error, grid
         ),
+        parameters=parameter_table(posterior),
         wavefront=wavefront,
         wavefront_std=posterior["phase_std"],
         static=posterior["static"],

@@ -30,13 +30,14 @@ def gather_evidence(chain: Chain, steps: int) -> Evidence:
     return Evidence(*chain.team.sum(chain.team.map(of, chain.chunks)))
 
 
-def show_sky(chain: Chain, sources: NDArray, floor: NDArray) -> None:
+def show_sky(chain: Chain, sources: NDArray, floor: NDArray, own: NDArray | float = 0.0) -> None:
     """Set the chain's background to all that the detector adds to the star's PSF.
 
     It is made from the last step's PSFs and then held still, which saves two thirds of a step.
+    `own` is the contrast that the user's object adds, (y, x).
     """
     grid, convolution = chain.grid, Convolution(chain.grid)
-    transfer = convolution.transfer(render(sources, grid.side) + (grid.radius == 0))
+    transfer = convolution.transfer(render(sources, grid.side) + (grid.radius == 0) + own)
 
     def show(chunk: Chunk) -> None:
         light = unfold_frames(chunk.frames.star, grid.side)
