@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
+from hcbi.pupils import TELESCOPES, on_cells, read_pupil, telescope_pupil
 
 __all__ = ["MAS", "PRESETS", "Instrument", "load_instrument"]
 
 MAS = np.pi / 180 / 3600e3
+_MEASURABLE = ("gain", "read_noise")
 
 
 class _Key(NamedTuple):
@@ -36,11 +38,13 @@ _KEYS = {
     "frame_time": _Key("s", '"1 ms"', 1e-6, 3600),
     "gain": _Key("", "0.6", 1e-4, 1e3),
     "read_noise": _Key("", "1.5", 0, 1e4),
+    "excess_noise": _Key("", "1.41", 1, 10),
     "bias": _Key("", "100", -1e6, 1e6),
     "binning": _Key("", "2", 1, 1e3),
     "saturation": _Key("", "65535", 1, 1e12),
     "spider_width": _Key("m", '"4 cm"', 0, 10),
     "spider_angles": _Key("deg", '["45 deg", "135 deg"]', -360, 360),
+    "pupil_angle": _Key("deg", '"30 deg"', -360, 360),
 }
 
 
@@ -52,10 +56,15 @@ class Instrument:
     `read_noise` (electrons) describe the pixels of the frames at hand, so binning changes them;
     `binning` is how many camera pixels one such pixel spans along an axis.
 
-    `obstruction` is a fraction of the diameter, `gain` is in electrons per ADU, and `bias` and
-    `saturation` are raw ADU. Each of `spider_angles` is a vane from the centre to the rim, in
-    degrees from +x towards +y. `pupil_image` is a square FITS image, `diameter` across, that takes
-    the place of the obstructed disc.
+    `gain` is in electrons per ADU, and `bias` and `saturation` are raw ADU. A `gain` or
+    `read_noise` of NaN is measured when frames are prepared. `excess_noise` is the factor by which
+    an amplifying camera widens photon noise.
+
+    `obstruction` is a fraction of the diameter. Each of `spider_angles` is a vane from the centre
+    to the rim, in degrees from +x towards +y. `pupil` names a telescope whose pupil is taken,
+    with `obstruction` if that is larger than its own. `pupil_image` is a square FITS image,
+    `diameter` across, that takes the place of all these but the vanes. `pupil_angle` turns
+    `pupil` or `pupil_image`.
     """
 
     diameter: float
@@ -64,19 +73,22 @@ class Instrument:
     bandwidth: float
     pixel_scale: float
     frame_time: float
-    gain: float
-    read_noise: float
+    gain: float = np.nan
+    read_noise: float = np.nan
+    excess_noise: float = 1.0
     bias: float = 0.0
     binning: float = 1.0
     saturation: float | None = None
     spider_width: float = 0.0
     spider_angles: tuple[float, ...] = ()
+    pupil: str | None = None
     pupil_image: str | None = None
+    pupil_angle: float = 0.0
 
     def __post_init__(self) -> None:
         for name, key in _KEYS.items():
             value = getattr(self, name)
-            for number in () if value is None else np.atleast_1d(value):
+            for number in () if value is None or name in self.unknown else np.atleast_1d(value):
                 if not key.low <= number <= key.high:
                     raise InputError(
                         f"{name} is {_with_unit(number, key)}, outside the plausible range of "
@@ -90,6 +102,15 @@ class Instrument:
             raise InputError("spiders need both spider_width and spider_angles")
         if self.spider_width > self.diameter / 4:
             raise InputError("spider_width is more than a quarter of the diameter")
+        if self.pupil is not None and self.pupil not in TELESCOPES:
+            raise InputError(f"unknown pupil {self.pupil!r} (pupils: {', '.join(TELESCOPES)})")
+        if self.pupil_angle and not (self.pupil or self.pupil_image):
+            raise InputError("pupil_angle needs a pupil or a pupil_image to turn")
+
+    @property
+    def unknown(self) -> list[str]:
+        """The names of the camera's figures that are left to be measured."""
+        return [name for name in _MEASURABLE if np.isnan(getattr(self, name))]
 
     @property
     def resolution(self) -> float:
@@ -100,6 +121,11 @@ class Instrument:
     def sampling(self) -> float:
         """Pixels per λ/D."""
         return self.resolution / self.pixel_scale
+
+    @property
+    def cutoff(self) -> float:
+        """The highest spatial frequency of any light in the band, in cycles per pixel."""
+        return 1 / self.sampling / (1 - self.bandwidth / self.wavelength / 2)
 
     def check_sampling(self) -> None:
         """Raise InputError unless the pixels resolve the PSF, as Fourier shifts need them to."""
@@ -118,13 +144,15 @@ class Instrument:
         fine = 8
         u = ((np.arange(side * fine) + 0.5) / fine - side / 2) * pitch
         v = u[:, None]
-        if self.pupil_image is None:
-            r = np.hypot(u, v) / (self.diameter / 2)
-            clear = ((r < 1) & (r >= self.obstruction)).astype(float)
+        r = np.hypot(u, v) / (self.diameter / 2)
+        if self.pupil_image is not None:
+            clear = on_cells(read_pupil(self.pupil_image), u / self.diameter, self.pupil_angle)
+        elif self.pupil is not None:
+            clear = on_cells(telescope_pupil(self.pupil), u / self.diameter, self.pupil_angle)
+            if self.obstruction > TELESCOPES[self.pupil].obstruction:
+                clear *= r >= self.obstruction
         else:
-            image = _read_pupil(self.pupil_image)
-            weights = _overlap(u, pitch / fine, len(image), self.diameter)
-            clear = weights @ image @ weights.T
+            clear = ((r < 1) & (r >= self.obstruction)).astype(float)
         for angle in np.radians(self.spider_angles):
             cos, sin = np.cos(angle), np.sin(angle)
             # Grey edges keep the shadow's area right for a vane thinner than a sample.
@@ -139,13 +167,13 @@ class Instrument:
         lines = []
         for field in fields(self):
             value = getattr(self, field.name)
-            if value == field.default:
+            if value == field.default or field.name in self.unknown:
                 continue
             if field.name == "pupil_image":
                 value = str(Path(value).resolve())
             elif field.name == "spider_angles":
                 value = [f"{float(angle)} deg" for angle in value]
-            else:
+            elif field.name in _KEYS:
                 unit = _KEYS[field.name].unit
                 value = f"{float(value)} {unit}" if unit else float(value)
             lines.append(f"{field.name} = {json.dumps(value, ensure_ascii=False)}\n")
@@ -154,8 +182,9 @@ class Instrument:
     def describe(self) -> dict[str, Any]:
         """The fields as JSON types, with a digest of the pupil image in place of its path."""
         description = asdict(self) | {"spider_angles": list(self.spider_angles)}
+        description |= dict.fromkeys(self.unknown)
         if self.pupil_image is not None:
-            digest = hashlib.sha256(_read_pupil(self.pupil_image).tobytes()).hexdigest()
+            digest = hashlib.sha256(read_pupil(self.pupil_image).tobytes()).hexdigest()
             description["pupil_image"] = f"sha256:{digest}"
         return description
 
@@ -183,7 +212,8 @@ def load_instrument(source: str | Path) -> Instrument:
     ----------
     source : str or Path
         A TOML file, or a name in `PRESETS`. In a file, ``preset = "forerunner"`` supplies every
-        key that the file leaves out.
+        key that the file leaves out, and a preset of "keck", "magellan", "subaru" or "vlt" supplies
+        the telescope.
 
     Raises
     ------
@@ -194,6 +224,11 @@ def load_instrument(source: str | Path) -> Instrument:
     path = Path(source)
     if str(source) in PRESETS and not path.is_file():
         return PRESETS[str(source)]
+    if str(source).lower() in TELESCOPES and not path.is_file():
+        raise InputError(
+            f'{source} is only a telescope: write a file with preset = "{source}", wavelength, '
+            "bandwidth, pixel_scale and frame_time"
+        )
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         instrument = _from_table(table, path.parent)
@@ -216,10 +251,15 @@ def load_instrument(source: str | Path) -> Instrument:
 def _from_table(table: dict[str, Any], folder: Path) -> Instrument:
     values: dict[str, Any] = {}
     if "preset" in table:
-        preset = str(table.pop("preset"))
-        if preset not in PRESETS:
-            raise InputError(f"unknown preset {preset!r} (presets: {', '.join(PRESETS)})")
-        values = asdict(PRESETS[preset])
+        preset = str(table.pop("preset")).lower()
+        if preset in PRESETS:
+            values = asdict(PRESETS[preset])
+        elif preset in TELESCOPES:
+            diameter, obstruction, _ = TELESCOPES[preset]
+            values = {"diameter": diameter, "obstruction": obstruction, "pupil": preset}
+        else:
+            presets = ", ".join([*PRESETS, *TELESCOPES])
+            raise InputError(f"unknown preset {preset!r} (presets: {presets})")
     known = [field.name for field in fields(Instrument)] + ["preset"]
     for name, value in table.items():
         if name not in known:
@@ -229,7 +269,9 @@ def _from_table(table: dict[str, Any], folder: Path) -> Instrument:
         if name == "pupil_image":
             values[name] = str((folder / Path(str(value)).expanduser()).resolve())
             values.setdefault("obstruction", 0.0)
-            _read_pupil(values[name])
+            read_pupil(values[name])
+        elif name == "pupil":
+            values[name] = str(value).lower()
         elif name == "spider_angles":
             angles = value if isinstance(value, list) else [value]
             values[name] = tuple(_number(name, angle) for angle in angles)
@@ -269,24 +311,3 @@ def _number(name: str, value: Any) -> float:
 
 def _with_unit(number: float, key: _Key) -> str:
     return f"{number:g} {key.unit}".strip()
-
-
-def _read_pupil(path: str) -> NDArray[np.float64]:
-    """A pupil image, scaled to a largest value of 1."""
-    from astropy.io import fits
-
-    try:
-        image = np.array(fits.getdata(path), dtype=float)
-    except (OSError, IndexError, TypeError, ValueError) as error:
-        raise InputError(f"cannot read pupil_image {path}: {error}") from None
-    if image.ndim != 2 or image.shape[0] != image.shape[1]:
-        raise InputError(f"pupil_image must be a square image, but its shape is {image.shape}")
-    if not (np.isfinite(image).all() and image.min() >= 0 and image.max() > 0):
-        raise InputError("pupil_image must be finite, not negative, and open somewhere")
-    return image / image.max()
-
-
-def _overlap(centres: NDArray, width: float, pixels: int, extent: float) -> NDArray[np.float64]:
-    """The share of each cell (rows) that each pixel (columns) of a centred image covers."""
-    edges = np.linspace(-extent / 2, extent / 2, pixels + 1)
-    return np.diff(np.clip((edges - centres[:, None]) / width, -0.5, 0.5))

@@ -67,10 +67,12 @@ def test_other_spellings_give_the_same_instrument(tmp_path, old, new):
         ("40 nm", "400 nm", "half the wavelength"),
         ("0.11", "11", "obstruction .* plausible"),
         ("0.11", '"0.9 m"', "fraction of the diameter"),
-        ("0.6\n", "nan\n", "gain .* plausible"),
+        ("0.6\n", "-1\n", "gain .* plausible"),
         ("0.6\n", "true\n", "plain number"),
         ("0.6\n", "0,6\n", "not valid TOML.*line 7"),
-        ("gain = 0.6\n", "", "missing gain"),
+        ('frame_time = "1 ms"', "", "missing frame_time"),
+        ("bias = 100", 'pupil = "lbt"', "unknown pupil"),
+        ("bias = 100", 'pupil_angle = "3 deg"', "needs a pupil"),
         ("bias = 100", 'spider_width = "4 cm"', "spider_angles"),
         ("bias = 100", 'spider_width = "4 cm"\nspider_angles = [0, 90]', "convertible to deg"),
         ("bias = 100", "bias = 100\nsaturation = 50", "above the bias"),
@@ -143,6 +145,43 @@ def test_pharo_file():
     assert pharo.sampling == pytest.approx(3.81, abs=0.01)
 
 
-def test_import_leaves_astropy_alone():
-    code = "import sys, hcbi.instrument; sys.exit('astropy' in sys.modules)"
+def test_import_leaves_astropy_and_hcipy_alone():
+    code = "import sys, hcbi.instrument; sys.exit(len({'astropy', 'hcipy'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+CAMERA = 'wavelength = "1.6 um"\nbandwidth = "50 nm"\npixel_scale = "12 mas"\nframe_time = "1 ms"\n'
+
+
+def test_gain_and_read_noise_may_be_left_out(tmp_path):
+    instrument = load(tmp_path, 'preset = "VLT"\npupil_angle = "20 deg"\n' + CAMERA)
+    assert instrument.unknown == ["gain", "read_noise"] and instrument.diameter == 8
+    again = load(tmp_path, instrument.to_toml())
+    assert json.loads(json.dumps(again.describe())) == instrument.describe()
+    with pytest.raises(InputError, match="only a telescope"):
+        load_instrument("vlt")
+
+
+@pytest.mark.parametrize("name", ["vlt", "subaru", "magellan", "keck"])
+def test_telescope_has_the_pupil_of_hcipy(tmp_path, name):
+    import hcipy
+
+    make = getattr(hcipy, f"make_{name}_aperture")
+    # HCIPy cannot turn a segmented pupil.
+    angle, shape = (
+        (0, make(gap_padding=1))
+        if name == "keck"
+        else (25, hcipy.make_rotated_aperture(make(), np.radians(25)))
+    )
+    instrument = load(tmp_path, f'preset = "{name}"\npupil_angle = "{angle} deg"\n' + CAMERA)
+    expected = hcipy.evaluate_supersampled(shape, hcipy.make_pupil_grid(40, 12), 12)
+    difference = instrument.aperture(40, 0.3) - expected.shaped
+    assert abs(difference).max() < 0.09 and abs(difference.sum()) < 0.008 * expected.sum()
+
+
+def test_pupil_angle_turns_from_x_towards_y(tmp_path):
+    image = np.zeros((9, 9))
+    image[4, 7] = 1
+    fits.writeto(tmp_path / "pupil.fits", image)
+    turned = load(tmp_path, TEXT + 'pupil_image = "pupil.fits"\npupil_angle = "90 deg"')
+    np.testing.assert_allclose(turned.aperture(9, 8.22 / 9), image.T, atol=1e-9)

@@ -1,13 +1,15 @@
 """From ADU to electrons: dark, flat and bad pixels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
 from hcbi.frames.columns import ColumnBias
-from hcbi.frames.defects import excess, fill, find_spikes
+from hcbi.frames.defects import excess, fill, find_spikes, restore
+from hcbi.frames.noise import Camera, settle_camera
+from hcbi.frames.photon_transfer import NoiseSample
 from hcbi.frames.reading import read_image
 from hcbi.frames.settings import Preparation
 from hcbi.instrument import Instrument
@@ -22,25 +24,47 @@ class Calibration:
 
     Attributes
     ----------
+    instrument : Instrument
+        Its gain and read noise are those of the electrons.
     offset, gain : ndarray, (y, x)
         In ADU, and in electrons per ADU.
     good : ndarray of bool, (y, x)
     saturation : float
         In raw ADU.
-    read_noise : float
-        In electrons.
+    read_variance : ndarray, (y, x), optional
+        In electrons², if the pixels differ.
     spike_limit : float
         The `excess` above which a pixel may be a cosmic ray.
     columns : ColumnBias, optional
+    keep_saturated : bool
+        Restore saturated pixels, and mask the whole of a frame in which that fails.
+    notes : tuple of str
+        On the camera's figures that were measured.
+    refuted : bool
+        Whether any of those replace stated ones.
     """
 
+    instrument: Instrument
     offset: NDArray[np.float32]
     gain: NDArray[np.float32]
     good: NDArray[np.bool_]
     saturation: float
-    read_noise: float
+    read_variance: NDArray[np.float32] | None = None
     spike_limit: float = np.inf
     columns: ColumnBias | None = None
+    keep_saturated: bool = False
+    notes: tuple[str, ...] = ()
+    refuted: bool = False
+
+    @property
+    def read_noise(self) -> float | NDArray[np.float32]:
+        """In electrons, for all pixels or for each."""
+        variance = self.read_variance
+        return self.instrument.read_noise if variance is None else np.sqrt(variance)
+
+    def clipped(self, raw: NDArray) -> NDArray[np.bool_]:
+        """Which of the raw values are saturated."""
+        return (raw >= self.saturation) & np.isfinite(raw)
 
     def apply(self, raw: NDArray) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
         """Electrons (time, y, x), with the bad pixels filled in, and the mask of the valid ones."""
@@ -59,37 +83,74 @@ class Calibration:
                 fill(electrons, valid)
         if self.columns is not None:
             electrons -= self.columns.offsets(electrons)
+        if self.keep_saturated:
+            clipped = self.clipped(raw) & self.good
+            for t in np.flatnonzero(clipped.any((1, 2))):
+                valid[t] &= restore(electrons[t], clipped[t], self.instrument.cutoff)
         return electrons, valid
 
 
 def read_calibration(
     sample: NDArray, camera: tuple[int, ...], instrument: Instrument, preparation: Preparation
 ) -> Calibration:
-    """The calibration of raw frames like `sample`, from the files that `preparation` names."""
+    """The calibration of raw frames like `sample`, a region of frames of the shape `camera`."""
     shape, box = sample.shape[1:], preparation.box(camera)
     full_scale = np.iinfo(sample.dtype).max if sample.dtype.kind in "iu" else np.inf
     offset = np.full(shape, instrument.bias, np.float32)
-    response = np.ones(shape, np.float32)
+    response, pattern = np.ones((2, *shape), np.float32)
     good = np.ones(shape, bool)
     if preparation.dark:
         offset = read_image(preparation.dark, camera)[box]
         good &= np.isfinite(offset)
     if preparation.flat:
-        flat = np.nan_to_num(read_image(preparation.flat, camera)[box], posinf=0, neginf=0)
-        if not np.median(flat) > 0:
-            raise InputError(f"{preparation.flat}: most pixels of this flat are not positive")
-        response = flat / np.median(flat)
+        response = _relative(preparation.flat, camera, box)
         good &= response > LOWEST_RESPONSE
     if preparation.bad_pixels:
         bad = read_image(preparation.bad_pixels, camera)[box] != 0
         if bad.mean() > 0.5:
             raise InputError(f"{preparation.bad_pixels}: marks most pixels bad; good ones are 0")
         good &= ~bad
-    gain = (instrument.gain / np.where(good, response, 1)).astype(np.float32)
-    return Calibration(
+    if preparation.read_noise_map:
+        noise = _relative(preparation.read_noise_map, camera, box)
+        good &= noise > 0
+        pattern = np.where(good, noise**2 / np.mean(noise**2, where=good), 1)
+    in_adu = Calibration(
+        instrument=instrument,
         offset=np.where(good, offset, 0),
-        gain=gain,
+        gain=np.ones(shape, np.float32),
         good=good,
         saturation=min(instrument.saturation or np.inf, full_scale),
-        read_noise=instrument.read_noise,
     )
+
+    settled, notes, refuted = Camera(instrument)
+    if instrument.unknown or preparation.check_noise:
+        counts, valid = in_adu.apply(sample)
+        seen = valid.any((1, 2))
+        # A clipped core spills power beyond the cutoff.
+        valid &= ~in_adu.clipped(sample[seen]).any(0)
+        noise_sample = NoiseSample(counts[seen], valid[seen], pattern, instrument.cutoff)
+        settled, notes, refuted = settle_camera(
+            noise_sample, instrument, check=preparation.check_noise
+        )
+    # Electrons over F² have Poisson's noise again.
+    excess = settled.excess_noise**2
+    gain, read_noise = settled.gain / excess, settled.read_noise / excess
+    response = np.where(good, response, 1)
+    return replace(
+        in_adu,
+        instrument=replace(settled, gain=gain, read_noise=read_noise, excess_noise=1.0),
+        offset=in_adu.offset + np.float32(settled.bias - instrument.bias),
+        gain=(gain / response).astype(np.float32),
+        read_variance=read_noise**2 * pattern / response**2 if preparation.read_noise_map else None,
+        keep_saturated=preparation.keep_saturated,
+        notes=notes,
+        refuted=refuted,
+    )
+
+
+def _relative(path: str, camera: tuple[int, ...], box: tuple[slice, slice]) -> NDArray[np.float32]:
+    """An image over its median, and zero where it is not finite."""
+    image = np.nan_to_num(read_image(path, camera)[box], posinf=0, neginf=0)
+    if not np.median(image) > 0:
+        raise InputError(f"{path}: most pixels of this image are not positive")
+    return image / np.median(image)

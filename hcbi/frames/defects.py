@@ -2,15 +2,17 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import fft, special
 
 # A spike stands this many standard deviations above its neighbours.
 SPIKE_SIGMAS = 8
 # It also stands this many times their range above them. A PSF at 2 pixels per λ/D reaches 2.5.
 SPIKE_SHARPNESS = 4
+# A saturated core is restored if its noise then stays below this share of its peak.
+RESTORED_ERROR = 0.05
 
 
-def excess(frames: NDArray, read_noise: float) -> NDArray[np.float32]:
+def excess(frames: NDArray, read_noise: float | NDArray) -> NDArray[np.float32]:
     """Each pixel less the mean of the four beside it, in standard deviations of their noise."""
     padded = np.pad(frames, ((0, 0), (1, 1), (1, 1)), "reflect")
     around = padded[:, :-2, 1:-1] + padded[:, 2:, 1:-1]
@@ -79,6 +81,27 @@ def fill(frames: NDArray[np.float32], valid: NDArray[np.bool_]) -> None:
     for _ in range(8):
         cubic = (4 * values[near].sum(0) - values[far].sum(0)) / 12
         values[holes] += 0.7 * (cubic - values[holes])
+
+
+def restore(frame: NDArray[np.float32], clipped: NDArray[np.bool_], cutoff: float) -> bool:
+    """Give a frame's `clipped` pixels the values that leave least power beyond the optics' cutoff.
+
+    A clipped core would ring through the frame when it is shifted. Return False, and change
+    nothing, if the pixels around do not settle those values. `cutoff` is in cycles per pixel.
+    """
+    y, x = np.nonzero(clipped)
+    if y.size > 6 / cutoff**2:
+        return False
+    beyond = np.hypot(fft.fftfreq(frame.shape[0])[:, None], fft.rfftfreq(frame.shape[1])) > cutoff
+    coupling = fft.irfft2(beyond, frame.shape)[y[:, None] - y, x[:, None] - x]
+    inverse = np.linalg.inv(coupling + 1e-9 * np.eye(y.size))
+    stray = fft.irfft2(fft.rfft2(frame.astype(float)) * beyond, frame.shape)[y, x]
+    values = frame[y, x] - inverse @ stray
+    rim = max(frame[~clipped].max(), 1)
+    if np.sqrt(inverse.max() * rim) > RESTORED_ERROR * max(values.max(), frame.max()):
+        return False
+    frame[y, x] = values
+    return True
 
 
 def _reflect(index: NDArray, size: int) -> NDArray:

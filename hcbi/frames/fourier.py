@@ -17,6 +17,19 @@ def regrid(frames: NDArray, origins: NDArray, shape: tuple[int, int]) -> NDArray
     return _regrid_axis(rows, origins[:, 1], shape[0], 1)
 
 
+def regrid_variance(variance: NDArray, origins: NDArray, shape: tuple[int, int]) -> NDArray:
+    """The variance of `regrid`'s result, for independent noise of `variance` (time, y, x)."""
+    result = np.empty((len(origins), *shape), np.float32)
+    for t, (x, y) in enumerate(origins):
+        rows, columns = (
+            _regrid_axis(np.eye(old, dtype=np.float32)[None], np.array([origin]), new, 2)[0] ** 2
+            for old, origin, new in zip(variance.shape[1:], (y, x), shape, strict=True)
+        )
+        # Not BLAS, whose sums depend on its threads.
+        result[t] = np.einsum("yv,yu->vu", rows, np.einsum("yx,xu->yu", variance[t], columns))
+    return result
+
+
 def regrid_mask(valid: NDArray[np.bool_], origins: NDArray, shape: tuple[int, int]) -> NDArray:
     """The mask of `regrid`'s result: false at bad pixels and wherever the shift wraps around."""
     steps = np.divide(valid.shape[1:], shape)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hcbi.errors import InputError
 from hcbi.frames.blocks import for_each_block
-from hcbi.frames.fourier import regrid, regrid_mask
+from hcbi.frames.fourier import regrid, regrid_mask, regrid_variance
 from hcbi.frames.sequence import Sequence
 from hcbi.instrument import Instrument
 
@@ -44,7 +44,11 @@ def crop(sequence: Sequence, side: int) -> Sequence:
     electrons = np.zeros((count, side, side), np.float32)
     valid = np.zeros(electrons.shape, bool)
     electrons[new], valid[new] = sequence.electrons[old], sequence.valid[old]
-    return replace(sequence, electrons=electrons, valid=valid, star=star)
+    variance = None
+    if sequence.read_variance is not None:
+        variance = np.full_like(electrons, sequence.instrument.read_noise**2)
+        variance[new] = sequence.read_variance[old]
+    return replace(sequence, electrons=electrons, valid=valid, star=star, read_variance=variance)
 
 
 def resample(sequence: Sequence, side: int) -> Sequence:
@@ -63,11 +67,22 @@ def resample(sequence: Sequence, side: int) -> Sequence:
     origins = np.tile(np.subtract(sequence.star, factor * star[0]), (count, 1))
     electrons = np.empty((count, side, side), np.float32)
     valid = np.empty(electrons.shape, bool)
+    before = sequence.read_variance
+    variance = None if before is None else np.empty_like(electrons)
 
     def work(block: slice) -> None:
         electrons[block] = regrid(sequence.electrons[block], origins[block], (side, side))
         valid[block] = regrid_mask(sequence.valid[block], origins[block], (side, side))
+        if before is not None and variance is not None:
+            variance[block] = regrid_variance(before[block], origins[block], (side, side))
 
     for_each_block(work, sequence.electrons.shape)
     instrument = binned(sequence.instrument, factor)
-    return replace(sequence, electrons=electrons, valid=valid, instrument=instrument, star=star)
+    return replace(
+        sequence,
+        electrons=electrons,
+        valid=valid,
+        instrument=instrument,
+        star=star,
+        read_variance=variance,
+    )

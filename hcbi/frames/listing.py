@@ -28,7 +28,7 @@ def frame_files(paths: FilePaths) -> list[Path]:
         If there is no file, or if a folder holds a numbered series and other files of frames.
     """
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    names = tuple(map(os.fspath, given))
+    names = tuple(os.fspath(path) for path in given)
     return list(_listed(names, stamps(names)))
 
 

@@ -1,11 +1,13 @@
 """The way from raw frames to a `Sequence`: calibrate, register, bin, select."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
 from hcbi.frames.blocks import for_each_block, working_memory
-from hcbi.frames.fourier import regrid, regrid_mask
+from hcbi.frames.fourier import regrid, regrid_mask, regrid_variance
 from hcbi.frames.geometry import binned
 from hcbi.frames.listing import FilePaths
 from hcbi.frames.memory import require_memory
@@ -74,6 +76,12 @@ def prepare(
     InputError
         If there is no star, if its core is saturated in most frames, if the binned pixels
         undersample the PSF, or if the result cannot fit in memory.
+
+    Warns
+    -----
+    UserWarning
+        If the noise of the frames refutes a stated gain, read noise or bias. The measured figure
+        is used, and `Sequence.notes` says so too.
     """
     if len(raw.shape) != 3:
         raise InputError(f"frames must be a cube (time, y, x), but their shape is {raw.shape}")
@@ -84,9 +92,12 @@ def prepare(
     found = survey(raw, camera, span, instrument, preparation)
     star = _star_pixel(found.star / factor, shape, sampling / factor)
     rows, columns = found.window
+    whole = np.s_[:, : shape[0] * factor, : shape[1] * factor]
 
     electrons = np.empty((count, *shape), np.float32)
     valid = np.empty(electrons.shape, bool)
+    pattern = found.calibration.read_variance
+    variance = None if pattern is None else np.empty_like(electrons)
     places, heights = np.empty((count, PEAKS, 2)), np.empty((count, PEAKS))
     choice = np.zeros(count, np.intp)
     saturated, missing = np.empty((2, count), bool)
@@ -99,9 +110,12 @@ def prepare(
         cores = places[block][np.arange(len(frames)), choice[block]]
         spoiled = spoiled_cores(counts, good, cores, found.calibration, sampling)
         saturated[block], missing[block] = spoiled
-        whole = np.s_[:, : shape[0] * factor, : shape[1] * factor]
-        electrons[block] = regrid(frames[whole], cores - factor * star, shape)
-        valid[block] = regrid_mask(good[whole], cores - factor * star, shape)
+        origins = cores - factor * star
+        electrons[block] = regrid(frames[whole], origins, shape)
+        valid[block] = regrid_mask(good[whole], origins, shape)
+        if pattern is not None and variance is not None:
+            each = np.broadcast_to(pattern, frames.shape)
+            variance[block] = regrid_variance(each[whole], origins, shape)
 
     # First on each frame's highest peak, then again wherever that was a speckle.
     for_each_block(register, (count, *raw.shape[1:]))
@@ -113,6 +127,9 @@ def prepare(
     kept &= ~(saturated | missing)
     kept[kept] = ~fragmented(heights[kept], choice[kept], preparation.selection)
     valid[~kept] = False
+    if found.calibration.refuted:
+        for note in found.calibration.notes:
+            warnings.warn(note, stacklevel=2)
 
     t = np.arange(count)
     track = np.transpose([np.interp(t, t[kept], axis[kept]) for axis in places[t, choice].T])
@@ -120,9 +137,11 @@ def prepare(
         electrons=electrons,
         valid=valid,
         times=np.array(span, float) * instrument.frame_time,
-        instrument=binned(instrument, factor),
+        instrument=binned(found.calibration.instrument, factor),
         star=(int(star[0]), int(star[1])),
         shifts=(track - track.mean(0)) * instrument.pixel_scale,
+        read_variance=variance,
+        notes=found.calibration.notes,
     )
 
 
@@ -144,7 +163,8 @@ def _plan(
             f"frames of {shape[1]} x {shape[0]} pixels are too small; is time the first axis?"
         )
     require_memory(
-        5 * len(span) * shape[0] * shape[1] + working_memory(raw),
+        (9 if preparation.read_noise_map else 5) * len(span) * shape[0] * shape[1]
+        + working_memory(raw),
         f"{len(span)} frames of {shape[1]} x {shape[0]} pixels",
         "take fewer frames" + (" or bin them" if factor < most else ""),
     )

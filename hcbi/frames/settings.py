@@ -7,6 +7,9 @@ from os import PathLike, fspath
 
 from hcbi.errors import InputError
 
+#: The settings that name files.
+CALIBRATION_FILES = ("dark", "flat", "bad_pixels", "read_noise_map")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Preparation:
@@ -24,15 +27,22 @@ class Preparation:
         The FITS extension or HDF5 dataset that holds the frames, or "all" for each in turn.
         Needed only if a file leaves that open.
     dark : str, optional
-        A FITS dark or bias frame in raw ADU, subtracted in place of the instrument's bias.
+        A dark or bias frame in raw ADU, subtracted in place of the instrument's bias.
     flat : str, optional
-        A FITS image of the pixels' response, already free of bias, at any scale.
+        An image of the pixels' response, already free of bias, at any scale.
     bad_pixels : str, optional
-        A FITS image that is not zero at bad pixels.
+        An image that is not zero at bad pixels.
+    read_noise_map : str, optional
+        An image of each pixel's read noise, at any scale: its rms is the instrument's read noise.
     find_hot_pixels : bool
         Mask hot pixels and cosmic rays: pixels that stand out more sharply than optics allow.
     column_bias : bool
         Subtract each frame's column offsets, if the frames show any.
+    keep_saturated : bool
+        Keep the frames whose core is saturated, if it can be restored from the light around it.
+        The saturated pixels stay masked.
+    check_noise : bool
+        Replace a stated gain, read noise or bias that the noise of the frames refutes.
     selection : float
         Drop a frame whose core is fragmented and lower than this fraction of the median core.
         0 keeps every frame that shows the star.
@@ -45,8 +55,11 @@ class Preparation:
     dark: str | None = None
     flat: str | None = None
     bad_pixels: str | None = None
+    read_noise_map: str | None = None
     find_hot_pixels: bool = True
     column_bias: bool = True
+    keep_saturated: bool = False
+    check_noise: bool = True
     selection: float = 0.5
 
     def __post_init__(self) -> None:
@@ -57,13 +70,13 @@ class Preparation:
             raise InputError(f"selection must be at least 0 and below 1, not {self.selection!r}")
         if not isinstance(self.extension, int | str | None):
             raise InputError(f"extension must be a number or a name, not {self.extension!r}")
-        for name in ("find_hot_pixels", "column_bias"):
+        for name in ("find_hot_pixels", "column_bias", "keep_saturated", "check_noise"):
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}")
-        for name in ("dark", "flat", "bad_pixels"):
+        for name in CALIBRATION_FILES:
             path = getattr(self, name)
             if not isinstance(path, str | PathLike | None):
-                raise InputError(f"{name} must be the path of a FITS file, not {path!r}")
+                raise InputError(f"{name} must be the path of an image, not {path!r}")
             object.__setattr__(self, name, path and fspath(path))
 
     def span(self, available: int) -> range:

@@ -15,7 +15,9 @@ from hcbi.frames.registration import find_peaks, smooth
 from hcbi.frames.settings import Preparation
 from hcbi.instrument import Instrument
 
-SAMPLE_FRAMES, SAMPLE_PIXELS = 64, 4_000_000
+SAMPLE_FRAMES, SAMPLE_PIXELS = 256, 2_560_000
+# A shorter span borrows from its neighbours.
+SHORT_SPAN = 64
 # A star stands this many times the scatter of the smoothed frame above its median.
 STAR_SIGMAS = 7
 # The star is sought this many λ/D beyond where the sample has it.
@@ -55,10 +57,11 @@ def survey(
     sample = np.concatenate([raw[number : number + 1] for number in numbers])
     wanted = (numbers >= span.start) & (numbers < span.stop)
     calibration = read_calibration(sample, camera, instrument, preparation)
+    stated, instrument = instrument, calibration.instrument
     if preparation.find_hot_pixels:
         calibration = _with_hot_pixels(calibration, sample)
     frames, valid = calibration.apply(sample)
-    if not valid[wanted].any():
+    if not (calibration.good & (sample[wanted] < calibration.saturation)).any():
         raise InputError("the frames have no valid pixel: all are NaN, saturated or marked bad")
     if preparation.column_bias:
         calibration = replace(calibration, columns=measure_column_bias(frames, instrument.sampling))
@@ -73,7 +76,7 @@ def survey(
     seen = heights > faintest
     if seen[wanted].mean() < 0.25:
         raise InputError("no star in the frames: nothing stands out from the background")
-    if floor < -5 * max(_scatter(frames[wanted]), instrument.read_noise, 1):
+    if floor < -5 * max(_scatter(frames[wanted]), 1):
         raise InputError(
             f"the background is {floor / instrument.gain:.0f} ADU once the "
             f"{'dark' if preparation.dark else 'bias'} is subtracted, so that is too high"
@@ -81,7 +84,8 @@ def survey(
 
     if instrument.saturation is None:
         ceiling = _ceiling(sample[seen], places[seen], calibration, instrument)
-        calibration = replace(calibration, saturation=min(ceiling, calibration.saturation))
+        if max(stated.bias, 1) < ceiling < calibration.saturation:
+            return survey(raw, camera, span, replace(stated, saturation=ceiling), preparation)
     seen &= wanted
     check_cores(
         *spoiled_cores(sample[seen], valid[seen], places[seen], calibration, instrument.sampling),
@@ -100,18 +104,22 @@ def spoiled_cores(
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """For each frame, whether the core at `places` is saturated, and whether it is missing."""
     t, y, x = _around(places, raw.shape, int(np.ceil(sampling)))
-    values = raw[t, y, x]
-    clipped = (values >= calibration.saturation) & np.isfinite(values) & calibration.good[y, x]
-    return clipped.any((1, 2)), valid[t, y, x].mean((1, 2)) < 0.7
+    clipped = calibration.clipped(raw[t, y, x]) & calibration.good[y, x]
+    saturated, missing = clipped.any((1, 2)), (valid[t, y, x] | clipped).mean((1, 2)) < 0.7
+    if calibration.keep_saturated:
+        saturated &= ~valid.any((1, 2))
+    return saturated, missing
 
 
 def check_cores(saturated: NDArray, missing: NDArray, calibration: Calibration) -> None:
     """Raise InputError if most frames do not tell how bright the star is."""
     reason = "and contrast is relative to the star"
     if saturated.mean() > 0.5:
+        tried = calibration.keep_saturated
+        advice = "too much is lost to restore it" if tried else "try keep_saturated = true"
         raise InputError(
             f"the star's core is saturated (at {calibration.saturation:.0f} ADU) in "
-            f"{saturated.mean():.0%} of the frames, {reason}"
+            f"{saturated.mean():.0%} of the frames, {reason}; {advice}"
         )
     if (saturated | missing).mean() > 0.5:
         raise InputError(f"the star's core is NaN or marked bad in most frames, {reason}")
@@ -119,7 +127,8 @@ def check_cores(saturated: NDArray, missing: NDArray, calibration: Calibration) 
 
 def _sample_numbers(shape: tuple[int, ...], span: range) -> NDArray[np.intp]:
     """Frames spread over `span`, and its neighbours too if it is short: they share the camera."""
-    count = min(shape[0], SAMPLE_FRAMES, max(8, SAMPLE_PIXELS // (shape[1] * shape[2])))
+    count = min(shape[0], SAMPLE_FRAMES, max(len(span), SHORT_SPAN))
+    count = min(count, max(8, SAMPLE_PIXELS // (shape[1] * shape[2])))
     start = min(span.start, shape[0] - count)
     return np.linspace(start, max(span.stop, start + count) - 1, count).round().astype(np.intp)
 
