@@ -16,8 +16,10 @@ _HOMES = {
     "Instrument": "instrument",
     "Preparation": "frames",
     "Recurrence": "methods",
-    "Result": "job",
+    "Result": "analysis",
+    "Rotation": "observations.settings",
     "Search": "compare",
+    "Segments": "observations.settings",
     "Sequence": "frames",
     "Settings": "settings",
     "Simulation": "simulate",
@@ -25,12 +27,15 @@ _HOMES = {
     "compare_maps": "pipeline",
     "demo": "pipeline",
     "detect": "pipeline",
+    "forecast": "observations.forecast",
     "inject": "frames",
+    "join": "pipeline",
     "load_instrument": "instrument",
     "load_sequence": "frames",
     "load_settings": "settings",
-    "measure_contrast": "pipeline",
+    "measure_contrast": "contrast",
     "run": "pipeline",
+    "run_part": "pipeline",
 }
 __all__ = list(_HOMES)
 

@@ -1,13 +1,12 @@
 """The output folder: what made it, who may write to it, and the record of a job."""
 
 import fcntl
-import hashlib
 import json
 import os
 import platform
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,9 @@ import hcbi
 from hcbi.errors import InputError
 from hcbi.storage import FORMAT_VERSION, atomic
 
-RECORD, LOCK = "record/run.json", "record/.lock"
+RECORD = "record/run.json"
+#: A job holds the first lock while it runs, and the second while it writes what jobs share.
+LOCK, WRITING = "record/.lock", "record/.writing"
 
 
 class Folder:
@@ -31,12 +32,19 @@ class Folder:
         All that decides the results, as JSON types: command, data, instrument, settings.
     names : iterable of str
         The files and subfolders that the job writes.
+    growing : iterable of str
+        Dotted keys of `job` whose number may exceed, or whose list may go on from, the earlier one.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], job: Mapping[str, Any], names: Iterable[str]
+        self,
+        path: str | os.PathLike[str],
+        job: Mapping[str, Any],
+        names: Iterable[str],
+        *,
+        growing: Iterable[str] = (),
     ) -> None:
-        self.path, self.names = Path(path), ["record", *names]
+        self.path, self.names, self.growing = Path(path), ["record", *names], set(growing)
         self.job = json.loads(_json(job))
         self.record: dict[str, Any] = {}
 
@@ -53,42 +61,46 @@ class Folder:
     def check(self) -> None:
         """Raise InputError unless the job may write here. Nothing is touched."""
         self.check_names()
-        if not (self.path / RECORD).exists():
+        self.record = read_record(self.path)
+        if not self.record:
             return
-        try:
-            self.record = json.loads((self.path / RECORD).read_bytes())
-            version, earlier = self.record["format"], _flat(self.record["job"])
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise InputError(f"{self.path / RECORD} is damaged; use another folder") from None
-        if version != FORMAT_VERSION:
-            raise InputError(f"{self.path} holds files of format {version}; use another folder")
-        now = _flat(self.job)
+        now, earlier = _flat(self.job), _flat(self.record["job"])
         for key in now | earlier:
-            if now.get(key) != earlier.get(key):
-                change = f"{key} = {_json(earlier.get(key))}, not {_json(now.get(key))}"
+            new, old = now.get(key), earlier.get(key)
+            if new != old and not (key in self.growing and _goes_on(new, old)):
+                change = f"{key} = {_json(old)}, not {_json(new)}"
                 cause = (
                     f"from other {key.rpartition('.')[2]}" if "data." in key else f"with {change}"
                 )
                 raise InputError(f"{self.path} was made {cause}; use another folder")
 
     @contextmanager
-    def claimed(self, **facts: Any) -> Iterator[None]:
-        """Hold the folder against other jobs, and record the job and `facts` in it."""
-        (self.path / LOCK).parent.mkdir(parents=True, exist_ok=True)
-        # The kernel drops the lock when the process ends, however it ends.
-        with open(self.path / LOCK, "a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"another job is writing to {self.path}") from None
-            self.check()
-            self.note(format=FORMAT_VERSION, job=self.job, versions=versions(), **facts)
+    def claimed(
+        self, texts: Mapping[str, str] | None = None, *, shared: bool = False, **facts: Any
+    ) -> Iterator[None]:
+        """Hold the folder against other jobs, and record the job, `facts` and files of `texts`.
+
+        Jobs that are `shared` admit one another.
+        """
+        with locked(self.path / LOCK, busy=f"another job is writing to {self.path}", shared=shared):
+            with self.writing():
+                self.check()
+                if self.record.get("job") != self.job:
+                    self.record.pop("finished", None)
+                self.note(format=FORMAT_VERSION, job=self.job, versions=versions(), **facts)
+                for name, content in (texts or {}).items():
+                    self.write(name, content)
             yield
+
+    def writing(self) -> AbstractContextManager:
+        """Wait until no other job writes the files that all share, and keep them from it."""
+        return locked(self.path / WRITING)
 
     def note(self, **facts: Any) -> None:
         """Add to the record."""
-        self.record |= facts
-        self.write(RECORD, self.record)
+        if self.record | facts != self.record:
+            self.record |= facts
+            self.write(RECORD, self.record)
 
     def write(self, name: str, content: str | bytes | Table | dict) -> None:
         """Write text, bytes, a table as ECSV or a dict as JSON, atomically."""
@@ -104,13 +116,33 @@ class Folder:
                 temporary.write_bytes(content)
 
 
-def digest(path: str | os.PathLike[str]) -> str:
-    """A file's SHA-256, by which it is known again after a move."""
+@contextmanager
+def locked(path: Path, *, busy: str | None = None, shared: bool = False) -> Iterator[None]:
+    """Hold a lock file. If another process does, wait for it, or raise InputError saying `busy`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The kernel drops the lock when the process ends, however it ends.
+    with open(path, "a+") as lock:
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        try:
+            fcntl.flock(lock, kind | fcntl.LOCK_NB if busy else kind)
+        except BlockingIOError:
+            raise InputError(busy) from None
+        yield
+
+
+def read_record(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """The record of the job in `folder`; empty if there is none."""
+    path = Path(folder, RECORD)
+    if not path.exists():
+        return {}
     try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        record = json.loads(path.read_bytes())
+        version, _ = record["format"], _flat(record["job"])
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{path} is damaged; use another folder") from None
+    if version != FORMAT_VERSION:
+        raise InputError(f"{folder} holds files of format {version}; use another folder")
+    return record
 
 
 def versions() -> dict[str, str]:
@@ -125,6 +157,12 @@ def _json(value: Any, indent: int | None = None) -> str:
     """Strict JSON, in which infinities and NaN are null."""
     loose = json.dumps(value, default=lambda array: array.tolist())
     return json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=indent)
+
+
+def _goes_on(new: Any, old: Any) -> bool:
+    if isinstance(old, list):
+        return new[: len(old)] == old
+    return old is not None and new > old
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

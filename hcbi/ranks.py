@@ -34,6 +34,15 @@ def together(comm: Any) -> Iterator[None]:
             raise first
 
 
+def from_lead(comm: Any, function: Callable[..., T], *arguments: Any) -> T:
+    """Call on the first rank. All get the result, or its bad input or file error."""
+    result: Any = None
+    with together(comm):
+        if leads(comm):
+            result = function(*arguments)
+    return result if comm is None else comm.bcast(result)
+
+
 def share(jobs: Sequence[Callable[[], T]], comm: Any) -> list[T]:
     """Run each job on one rank, and return all results in order on every rank."""
     if comm is None:

@@ -17,6 +17,7 @@ from hcbi.errors import InputError
 from hcbi.frames import Preparation
 from hcbi.inference.settings import Inference
 from hcbi.methods import Recurrence, quick_methods
+from hcbi.observations.settings import Rotation, Segments
 from hcbi.storage import FORMAT_VERSION
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ QUICK = tuple(quick_methods())
 METHODS = (*QUICK, "hcbi")
 #: The keys of [preparation] that name files.
 CALIBRATION_FILES = ("dark", "flat", "bad_pixels")
+_PATHS = {"preparation": CALIBRATION_FILES, "rotation": ("angles",)}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
 
@@ -42,6 +44,8 @@ class Settings:
     search : Search
     recurrence : Recurrence
     inference : Inference
+    segments : Segments
+    rotation : Rotation
     """
 
     methods: tuple[str, ...] = METHODS
@@ -50,6 +54,8 @@ class Settings:
     search: Search = field(default_factory=Search)
     recurrence: Recurrence = field(default_factory=Recurrence)
     inference: Inference = field(default_factory=Inference)
+    segments: Segments = field(default_factory=Segments)
+    rotation: Rotation = field(default_factory=Rotation)
 
     def __post_init__(self) -> None:
         given = self.methods.split(",") if isinstance(self.methods, str) else self.methods
@@ -64,9 +70,9 @@ class Settings:
     def to_toml(self) -> str:
         """The text of a file that `load_settings` reads back as these settings."""
         table = asdict(self)
-        for name in CALIBRATION_FILES:
-            if path := table["preparation"][name]:
-                table["preparation"][name] = str(Path(path).resolve())
+        for part, names in _PATHS.items():
+            for name in filter(table[part].get, names):
+                table[part][name] = str(Path(table[part][name]).resolve())
         lines = [f"format = {FORMAT_VERSION}"]
         for name, value in table.items():
             if isinstance(value, dict):
@@ -99,11 +105,14 @@ def load_settings(path: str | os.PathLike[str], defaults: Settings | None = None
     except (OSError, InputError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
     files = {
-        name: str(Path(path).parent / Path(file).expanduser())
-        for name, file in table.get("preparation", {}).items()
-        if name in CALIBRATION_FILES and file
+        part: {
+            name: str(Path(path).parent / Path(file).expanduser())
+            for name, file in table.get(part, {}).items()
+            if name in names and file
+        }
+        for part, names in _PATHS.items()
     }
-    return updated(settings, {"preparation": files})
+    return updated(settings, files)
 
 
 def updated(settings: T, table: Mapping[str, Any]) -> T:

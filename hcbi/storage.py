@@ -1,9 +1,17 @@
-"""Write files so that a kill or a full disk never leaves half of one."""
+"""Files that a kill or a full disk never leaves half written, and digests to know them by."""
 
+import hashlib
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from hcbi.errors import InputError
+
+#: Arrays, numbers and text by name, and further states.
+State = dict[str, Any]
 
 #: Stored in every file. It rises when a file's layout changes.
 FORMAT_VERSION = 1
@@ -38,3 +46,62 @@ def _flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def write_state(path: str | os.PathLike[str], state: State) -> None:
+    """Save as HDF5, atomically. Nothing is pickled."""
+    import h5py
+
+    # In memory first, since HDF5 does not recover from a full disk.
+    with h5py.File(content := io.BytesIO(), "w") as file:
+        file.attrs["format"] = FORMAT_VERSION
+        _to_group(file, state)
+    with atomic(path) as temporary:
+        temporary.write_bytes(content.getbuffer())
+
+
+def read_state(path: str | os.PathLike[str]) -> State:
+    """What `write_state` saved. Numbers come back as Python's, and None not at all."""
+    import h5py
+
+    def read(item: Any) -> Any:
+        if isinstance(item, h5py.Group):
+            return {name: read(part) for name, part in item.items()}
+        if h5py.check_string_dtype(item.dtype):
+            return item.asstr()[()]
+        # A NumPy float64 would promote float32 arithmetic.
+        return item[()] if item.shape else item[()].item()
+
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if file.attrs["format"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer version of hcbi")
+            return read(file)
+    except (OSError, KeyError) as error:
+        raise InputError(f"{path} is damaged; delete it to start again ({error})") from None
+
+
+def _to_group(group: Any, state: State) -> None:
+    for name, value in state.items():
+        if isinstance(value, dict):
+            _to_group(group.create_group(name), value)
+        elif isinstance(value, str):
+            group[name] = value.encode(errors="backslashreplace").decode()
+        elif value is not None:
+            group[name] = value
+
+
+def digest(path: str | os.PathLike[str], *, whole: bool = True) -> str:
+    """A file's SHA-256, by which it is known again after a move.
+
+    Unless `whole`, it is that of the file's size and of 64 samples from end to end.
+    """
+    try:
+        with open(path, "rb") as file:
+            if whole or (size := os.fstat(file.fileno()).st_size) <= 64 * 4096:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+            places = (n * (size - 4096) // 63 for n in range(64))
+            samples = b"".join(os.pread(file.fileno(), 4096, place) for place in places)
+            return hashlib.sha256(str(size).encode() + samples).hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None

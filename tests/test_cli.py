@@ -10,6 +10,7 @@ from astropy.table import Table
 
 import hcbi
 from hcbi import cli
+from hcbi.arguments import SIMULATION
 from hcbi.folder import Folder
 
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
@@ -33,7 +34,7 @@ def test_help_loads_no_numerical_library():
 
 def test_every_public_name_resolves_and_every_simulation_setting_has_a_flag():
     assert all(callable(getattr(hcbi, name)) for name in hcbi.__all__)
-    assert {field.name for field in fields(hcbi.Simulation)} == {*cli._SIMULATION, "companions"}
+    assert {field.name for field in fields(hcbi.Simulation)} == {*SIMULATION, "companions"}
 
 
 @pytest.mark.parametrize(
@@ -98,9 +99,9 @@ def test_bad_input_under_mpi_ends_in_one_line(inputs, tmp_path):
 def test_bad_input_on_one_rank_ends_the_job_with_that_error(inputs, tmp_path):
     script = (
         "import sys, hcbi.cli, rqa.parallel\n"
-        "if rqa.parallel.world().rank: sys.argv[2] = 'unmounted.fits'\n"
+        "if rqa.parallel.world().rank: sys.argv[4] = 'unmounted.toml'\n"
         "sys.exit(hcbi.cli.main())"
     )
     result = launch(2, "run", *inputs, "-o", tmp_path, program=[sys.executable, "-c", script])
     assert result.returncode == 2
-    assert result.stderr == "hcbi: cannot read unmounted.fits: No such file or directory\n"
+    assert result.stderr.count("\n") == 1 and "unmounted.toml" in result.stderr

@@ -15,12 +15,11 @@ from hcbi.compare.peaks import Peak, find_peaks
 from hcbi.compare.photometry import contrasts
 from hcbi.compare.products import paper_products
 from hcbi.compare.residuals import Residuals
-from hcbi.compare.sensitivity import Survey
+from hcbi.compare.sensitivity import Injectable
 from hcbi.compare.significance import Significance
 from hcbi.errors import InputError
 from hcbi.methods.recurrence import MEASURES
 from hcbi.methods.rings import ring_quantiles
-from hcbi.methods.series import aligned_average
 from hcbi.skymap import SkyMap
 
 
@@ -105,7 +104,7 @@ def assess(
     detections: Mapping[str, Detection],
     search: Search,
     *,
-    survey: Survey | None = None,
+    survey: Injectable | None = None,
     fitted: Table | None = None,
     hcbi_object: SkyMap | None = None,
     seed: int = 0,
@@ -129,7 +128,7 @@ def assess(
         names = ", ".join(detections)
         raise InputError(f"no map rises at a companion ({names}), or the frames are too small")
     search.check(combination.detection.snr)
-    psf = aligned_average(survey.sequence) if survey else None
+    psf = survey.average if survey else None
     peaks = search.peaks(combination.detection, psf)
     places = np.array([peak.offset for peak in peaks], complex)
     everything = {"combined": combination.detection, **detections}

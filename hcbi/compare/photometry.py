@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from hcbi.compare.combination import Combination
 from hcbi.compare.peaks import Peak
 from hcbi.compare.regrid import sample
-from hcbi.compare.sensitivity import Survey, is_apart, room
+from hcbi.compare.sensitivity import Injectable, is_apart, room
 from hcbi.skymap import SkyMap
 
 #: What is left of the methods' non-linearity, as a share of the contrast, with and without twins.
@@ -18,30 +18,33 @@ TWINS = 3
 
 
 def contrasts(
-    combination: Combination, peaks: list[Peak], survey: Survey | None, *, seed: int
+    combination: Combination, peaks: list[Peak], survey: Injectable | None, *, seed: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The contrasts, and their errors, of peaks of the combined map; NaN without a sensitivity.
 
     The quick methods are not quite linear. So, given the `survey`, twins of each source are
     injected at its separation and contrast, and what the methods make of them corrects it.
     """
-    gains = np.full(len(peaks), np.nan)
+    gains, checked = np.full(len(peaks), np.nan), np.zeros(len(peaks))
     if combination.detection.contrast_error is None or not peaks:
         return gains, gains.copy()
     places = np.array([peak.offset for peak in peaks])
     fluxes, noises = np.array([(peak.flux, peak.noise) for peak in peaks]).T
     if survey is not None:
-        gains = _gains(combination, survey, places, fluxes.clip(0, 1), seed)
-    noises = noises * np.where(gains > 0, TWIN_NOISE, 1)
-    systematic = np.where(gains > 0, CALIBRATED, UNCALIBRATED)
-    gains = np.where(gains > 0, gains, 1)
+        gains, checked = _gains(combination, survey, places, fluxes.clip(0, 1), seed)
+    gains, checked = np.where(gains > 0, gains, 1), np.where(gains > 0, checked, 0)
+    noises = noises * np.interp(checked, (0, 1), (1, TWIN_NOISE))
+    systematic = np.interp(checked, (0, 1), (UNCALIBRATED, CALIBRATED))
     return fluxes / gains, np.hypot(noises, systematic * fluxes) / gains
 
 
 def _gains(
-    combination: Combination, survey: Survey, places: NDArray, fluxes: NDArray, seed: int
-) -> NDArray[np.float64]:
-    """The contrast that the combination reads for each source's twins, over their true one."""
+    combination: Combination, survey: Injectable, places: NDArray, fluxes: NDArray, seed: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The contrast that the combination reads for each source's twins, over their true one.
+
+    Also the share of each source's signal that comes from the methods so checked.
+    """
     grid = combination.detection.snr
     shares = {
         name: np.nan_to_num(sample(grid.like(share), places, order=1))
@@ -49,14 +52,15 @@ def _gains(
     }
     twins, owners = _twins(grid, places, np.random.default_rng([seed, 2]))
     # A method that is not rerun, for its cost or its small share, is taken to be linear.
-    names = [name for name in survey.methods if shares[name].max() > 0.05 and len(twins)]
-    gains = np.ones(len(twins))
+    names = [n for n in shares if n in survey.methods and shares[n].max() > 0.05 and len(twins)]
+    gains, checked = np.ones(len(twins)), np.zeros(len(places))
     for name, rise in survey.rise(names, twins, fluxes[owners], seed=seed + 1).items():
         # More sources make each look a little fainter. The original shows by how much.
         read = sample(rise, twins) - sample(rise, places)[owners]
         gains += shares[name][owners] * np.nan_to_num(read / fluxes[owners] - 1)
+        checked += shares[name]
     counts = np.bincount(owners, minlength=len(places))
-    return np.bincount(owners, gains, len(places)) / np.where(counts, counts, np.nan)
+    return np.bincount(owners, gains, len(places)) / np.where(counts, counts, np.nan), checked
 
 
 def _twins(grid: SkyMap, places: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,20 @@ from hcbi.skymap import SkyMap
 PROBE = 18.0
 #: A probe's distance in λ/D from every other, and from their mirror images.
 APART, UNOPPOSED = 4.5, 2.5
+
+
+class Injectable(Protocol):
+    """What the search needs of the frames behind its maps. A `Survey` explains each part."""
+
+    @property
+    def methods(self) -> Mapping[str, Method]: ...
+
+    @property
+    def average(self) -> SkyMap: ...
+
+    def rise(
+        self, names: Iterable[str], places: NDArray, contrasts: NDArray, *, seed: int
+    ) -> dict[str, SkyMap]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +82,11 @@ class Survey:
             gains = sample(sky.like(probed[name].values - sky.values), places) / contrasts
             responses[name] = _response(sky, places, gains)
         return cls(sequence, methods, maps, responses, _detections(maps, responses, sequence))
+
+    @property
+    def average(self) -> SkyMap:
+        """The star's image."""
+        return aligned_average(self.sequence)
 
     def again(
         self, names: Iterable[str], places: NDArray, contrasts: NDArray, *, seed: int

@@ -10,6 +10,7 @@ from string import Template
 from typing import Any
 
 import numpy as np
+from astropy.table import Table
 from matplotlib.figure import Figure
 
 from hcbi.compare import Findings
@@ -17,6 +18,7 @@ from hcbi.frames import Sequence
 from hcbi.methods.series import aligned_average, kept_frames
 from hcbi.ranks import share
 from hcbi.report import plots, text
+from hcbi.skymap import SkyMap
 from hcbi.storage import FORMAT_VERSION
 
 
@@ -32,10 +34,15 @@ class Report:
     notes : tuple of str
         What the reader must know beside the verdict.
     sequence : Sequence, optional
+        If the frames were analysed in one piece.
+    segments : astropy.table.Table, optional
+    average : SkyMap, optional
+        Otherwise, the segments and the star's image in them.
+    derotated : bool
     diagnostics : mapping
         Of HCBI's fit.
-    figures : mapping of str to Figure
-        Of HCBI's fit.
+    fit_pictures : mapping of str to bytes
+        PNG files of HCBI's fit.
     listings : mapping of str to str
         Settings and versions, by heading.
     """
@@ -44,15 +51,18 @@ class Report:
     title: str
     notes: tuple[str, ...] = ()
     sequence: Sequence | None = None
+    segments: Table | None = None
+    average: SkyMap | None = None
+    derotated: bool = False
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
-    figures: Mapping[str, Figure] = field(default_factory=dict)
+    fit_pictures: Mapping[str, bytes] = field(default_factory=dict)
     listings: Mapping[str, str] = field(default_factory=dict)
 
     def pictures(self, comm: Any = None) -> dict[str, bytes]:
         """The PNG files by name. Ranks share the drawing."""
         findings, sequence = self.findings, self.sequence
         skies = {name: detection.snr for name, detection in findings.detections.items()}
-        average = aligned_average(sequence) if sequence else None
+        average = aligned_average(sequence) if sequence else self.average
         drawings: dict[str, Callable[[], Figure]] = {
             "maps": lambda: plots.maps(skies | findings.products),
             "candidates": lambda: plots.candidates(findings, average, self.title),
@@ -62,10 +72,11 @@ class Report:
             drawings["limits"] = lambda: plots.limits(findings)
         if sequence:
             drawings["frames"] = lambda: plots.frames(sequence)
-        for name in self.figures:
-            drawings[f"hcbi-{name}"] = functools.partial(self.figures.__getitem__, name)
+        if (segments := self.segments) is not None:
+            drawings["segments"] = lambda: plots.segments(segments)
         jobs = [functools.partial(_drawn, drawing) for drawing in drawings.values()]
-        return dict(zip(drawings, share(jobs, comm), strict=True))
+        of_fit = {f"hcbi-{name}": png for name, png in self.fit_pictures.items()}
+        return dict(zip(drawings, share(jobs, comm), strict=True)) | of_fit
 
     def html(self, pictures: Mapping[str, bytes]) -> str:
         """The page, with `pictures` inside it."""
@@ -77,18 +88,24 @@ class Report:
             data = base64.b64encode(pictures[name]).decode()
             return f'<img alt="{escape(name)}" src="data:image/png;base64,{data}">'
 
+        lie = (
+            "with north up and east left" if self.derotated else "in the orientation of the frames"
+        )
+        maps = _MAPS.format(lie) + _PRODUCTS * bool(findings.products)
+        segments = self.segments
         sections = {
             "Candidates": [*_candidates(findings), picture("candidates")],
-            "Maps": [_paragraph(_MAPS + _PRODUCTS * bool(findings.products)), picture("maps")],
+            "Maps": [_paragraph(maps), picture("maps")],
             "Contrast curves": [
                 _paragraph(_LIMITS if "limits" in pictures else "No map states its sensitivity."),
                 picture("limits"),
             ],
             "Residuals": [_paragraph(_RESIDUALS), _statistics(findings), picture("residuals")],
             "Frame quality": [_quality(self.sequence), picture("frames")] if self.sequence else [],
-            "Fit diagnostics": [
+            "Segments": [_segments(segments), picture("segments")] if segments else [],
+            "Fit diagnostics" + " of the first segment" * bool(segments): [
                 *([_diagnostics(self.diagnostics)] if self.diagnostics else []),
-                *(picture(f"hcbi-{name}") for name in self.figures),
+                *(picture(f"hcbi-{name}") for name in self.fit_pictures),
             ],
             "Settings": [
                 f"<h3>{escape(heading)}</h3>\n<pre>{escape(listing)}</pre>"
@@ -116,10 +133,10 @@ class Report:
 
 _CANDIDATES = (
     "Errors are 1σ. The position angle runs from +y towards −x, or from north through east if the "
-    "maps have a celestial WCS. The false alarm is the chance that noise alone makes a peak this "
-    "significant anywhere in the field. An optical ghost looks like a companion."
+    "maps are derotated or have a celestial WCS. The false alarm is the chance that noise alone "
+    "makes a peak this significant anywhere in the field. An optical ghost looks like a companion."
 )
-_MAPS = "Each map is in units of its own noise, in the orientation of the frames; grey is no data."
+_MAPS = "Each map is in units of its own noise, {}; grey is no data."
 _PRODUCTS = " Names with -x- are the papers' products, whose values are not significances."
 _LIMITS = (
     "The contrast at which a companion reaches the threshold, and so is found about half of the "
@@ -175,6 +192,16 @@ def _quality(sequence: Sequence) -> str:
         f"{kept.sum()} of {count} frames were kept. They have {width} × {height} pixels of "
         f"{instrument.pixel_scale:.3g} mas ({instrument.sampling:.2f} per λ/D), of which "
         f"{masked:.1%} are masked. The image moved by {motion:.1f} mas rms."
+    )
+
+
+def _segments(table: Table) -> str:
+    used, excess = table[table["left_out"] == ""], table.meta["noise_excess"]
+    return _paragraph(
+        f"{used['kept'].sum()} of {(table['stop'] - table['start']).sum()} frames were kept, in "
+        f"{len(used)} segments whose parallactic angles span {np.ptp(used['angle_deg']):.1f}°. "
+        "What stands still does not average down. The joined maps' noise, over what independent "
+        f"segments would leave: {', '.join(f'{name} {x:.2f}' for name, x in excess.items())}."
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from astropy.table import Table
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import AsinhNorm, LogNorm
@@ -126,6 +127,17 @@ def frames(sequence: Sequence) -> Figure:
     right.plot(times, sequence.shifts, linewidth=0.8, label=["dx", "dy"])
     right.set(xlabel="time (s)", ylabel="image motion removed (mas)")
     right.legend(loc="upper right")
+    return figure
+
+
+def segments(table: Table) -> Figure:
+    """The star's core and the weight in the join, segment by segment."""
+    figure, panels = _row(2)
+    labels = {"core": "central pixel (electrons)", "weight": "weight over the mean"}
+    for axes, (name, label) in zip(panels, labels.items(), strict=True):
+        values = table[name] * (len(table) if name == "weight" else 1)
+        axes.plot((table["start"] + table["stop"]) / 2, values, ".")
+        axes.set(xlabel="frame", ylabel=label, ylim=(0, 1.1 * np.nanmax(values)))
     return figure
 
 

@@ -54,7 +54,8 @@ class Observation:
     @property
     def angles(self) -> NDArray[np.float64]:
         """The parallactic angle of each frame, in degrees."""
-        return self.simulation.rotation * self.instrument.frame_time * np.arange(len(self.frames))
+        step = self.simulation.rotation * self.instrument.frame_time
+        return np.asarray(step * np.arange(len(self.frames)), float)
 
     @property
     def truth(self) -> dict[str, Any]:

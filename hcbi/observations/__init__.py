@@ -1,0 +1,1 @@
+"""Whole observations: cut into segments, analysed apart, derotated and joined."""

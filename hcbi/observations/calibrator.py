@@ -1,0 +1,48 @@
+"""A calibrator star, whose static aberration and spectra start the target's reconstruction."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hcbi import analysis
+from hcbi.errors import InputError
+from hcbi.frames import Sequence
+from hcbi.instrument import Instrument
+from hcbi.observations.recording import FilePath, Frames, Recording
+from hcbi.ranks import from_lead, together
+from hcbi.settings import Settings
+from hcbi.stopping import stop_if_asked
+from hcbi.storage import State, read_state, write_state
+
+FILES = PILOT, CHECKPOINT = "calibrator.h5", "calibrator.checkpoint.h5"
+
+
+def load(
+    frames: Frames, instrument: Instrument | FilePath | None, settings: Settings, comm: Any
+) -> tuple[Sequence, list[str]]:
+    """Its first segment, checked, and the digests of its frames."""
+    if "hcbi" not in settings.methods:
+        raise InputError("a calibrator serves only HCBI; add hcbi to the methods")
+    try:
+        preparation = replace(settings.preparation, frames=":")
+        recording = Recording.shared(frames, instrument, preparation, comm)
+        with together(comm):
+            sequence = recording.load(0, min(settings.segments.length, len(recording.span)))
+        analysis.check(sequence, settings, (), comm)
+    except InputError as error:
+        raise InputError(f"calibrator: {error}") from None
+    return sequence, recording.digests
+
+
+def pilot(sequence: Sequence, settings: Settings, output: Path | None, comm: Any) -> State:
+    """The fields of its `Pilot`. They are kept in `output`, where the work also resumes."""
+    if output and from_lead(comm, (output / PILOT).exists):
+        return from_lead(comm, read_state, output / PILOT)
+    stop_if_asked(comm)
+    fit = analysis.reconstruct(sequence, settings, output and output / CHECKPOINT, comm)
+    if not (fit and fit.found):
+        raise InputError("HCBI did not find the calibrator's wavefront; run without it")
+    if output:
+        from_lead(comm, write_state, output / PILOT, vars(fit.pilot))
+        from_lead(comm, (output / CHECKPOINT).unlink, True)
+    return dict(vars(fit.pilot))

@@ -1,0 +1,115 @@
+"""How long a run will take and how much memory, from a rehearsal on one segment."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from hcbi import analysis
+from hcbi.inference.progress import rehearse
+from hcbi.instrument import Instrument
+from hcbi.methods import Method
+from hcbi.observations import calibrator as calibration
+from hcbi.observations.plan import Plan
+from hcbi.observations.recording import FilePath, Frames, Recording
+from hcbi.observations.work import waves
+from hcbi.ranks import from_lead
+from hcbi.report.page import Report
+from hcbi.settings import Settings
+from rqa.parallel import threads, world
+
+#: Measured with benchmarks/forecast.py: the bytes of Python and the libraries, and the seconds
+#: that they take to load.
+PROGRAM_BYTES, PROGRAM_SECONDS = 0.3e9, 1.5
+#: HCBI's time over what its first steps and its plan suggest; and that of a segment with a pilot
+#: over that of one without.
+OVERRUN, PILOTED = 1.0, 1.0
+#: The share of a segment's time that several ranks divide, and the most that have work in it.
+DIVIDED, MOST_RANKS = 0.85, 4
+#: The join's time for each segment, over that of the segment's quick methods.
+JOINING = 0.03
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The `seconds` that a run takes on so many `ranks` and `threads`, and its `memory`.
+
+    `memory` is each rank's peak in bytes. It is assumed that HCBI finds the wavefront at its first
+    attempt; if it never does, it takes up to three times as long.
+    """
+
+    frames: int
+    segments: int
+    ranks: int
+    threads: int
+    seconds: float
+    memory: float
+
+    def __str__(self) -> str:
+        unit, size = next(
+            u for u in (("h", 3600), ("min", 60), ("s", 0)) if self.seconds > 2 * u[1]
+        )
+        return (
+            f"{self.frames} frames in {self.segments} segment(s)\n"
+            f"Time: {self.seconds / max(size, 1):.1f} {unit} on {self.ranks} rank(s) of "
+            f"{self.threads} thread(s) like these\n"
+            f"Memory: {self.memory / 1e9:.2f} GB for each rank"
+        )
+
+
+def forecast(
+    frames: Frames,
+    instrument: Instrument | FilePath | None = None,
+    *,
+    settings: Settings | None = None,
+    own_methods: Mapping[str, Method] | None = None,
+    calibrator: Frames | None = None,
+) -> Forecast:
+    """Check the arguments of `run`, and predict a run from the start. Nothing is written."""
+    settings, own, comm = settings or Settings(), own_methods or {}, world()
+    recording = Recording.shared(frames, instrument, settings.preparation, comm)
+    plan, extra = Plan.shared(recording, settings, own, {}, comm), 0
+    if calibrator is not None:
+        extra = len(calibration.load(calibrator, instrument, settings, comm)[0].times)
+    with threadpool_limits(1):
+        return from_lead(comm, _rehearsed, plan, own, extra, comm.size if comm else 1)
+
+
+def _rehearsed(plan: Plan, own: Mapping[str, Method], calibrator: int, ranks: int) -> Forecast:
+    settings, segments = plan.settings, plan.segments
+    plan.sample(own)  # so that loading the kernels is not counted for every segment
+    sample, loading = _timed(plan.sample, own)
+    survey, quick = _timed(analysis.survey, sample, settings, own, None)
+    closing = 0.0
+    if survey.methods:
+        result, closing = _timed(analysis.conclude, sample, settings, survey)
+        closing += _timed(Report(findings=result.findings, title="", sequence=sample).pictures)[1]
+    hcbi = 0.0
+    if "hcbi" in settings.methods:
+        hcbi = OVERRUN * rehearse(
+            lambda: analysis.reconstruct(sample, settings, None, None, progress=False)
+        )
+    length = len(sample.times)
+
+    def seconds(frames: float, piloted: bool, ranks: int) -> float:
+        alone = frames / length * (loading + quick + hcbi * (PILOTED if piloted else 1))
+        divided = DIVIDED if hcbi else 0.3
+        return alone * (1 - divided + divided / min(ranks, MOST_RANKS if hcbi else 2))
+
+    total = PROGRAM_SECONDS + closing + seconds(calibrator, False, ranks)
+    total += plan.joined * (loading + quick * (1 + JOINING * len(segments)))
+    pilots = [n for n in range(len(segments)) if plan.pilot_of(n) == n]
+    for wave in waves(pilots, sorted({*range(len(segments))} - {*pilots}), ranks):
+        frames = sum(segments[n].stop - segments[n].start for n in wave) / len(wave)
+        piloted = bool(calibrator) or wave[0] not in pilots
+        total += math.ceil(len(wave) / ranks) * seconds(frames, piloted, max(ranks // len(wave), 1))
+    memory = PROGRAM_BYTES + (plan.memory or analysis.memory(sample, settings))
+    return Forecast(len(plan.recording.span), len(segments), ranks, threads(), total, memory)
+
+
+def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.monotonic()
+    return function(*arguments), time.monotonic() - start

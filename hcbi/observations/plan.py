@@ -1,0 +1,145 @@
+"""Cut an observation into segments, in each of which the field hardly turns."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hcbi import analysis
+from hcbi.errors import InputError
+from hcbi.frames import Sequence
+from hcbi.observations.recording import Recording
+from hcbi.observations.settings import FEWEST_FRAMES
+from hcbi.ranks import from_lead
+from hcbi.settings import Settings
+from hcbi.storage import digest
+
+#: The field's edge turns by at most this many λ/D in a segment, which lowers a peak there by 5%.
+SMEAR = 0.5
+#: At most this share of the frames may be lost in stretches too short for a segment.
+MOST_LOST = 0.1
+
+
+class Segment(NamedTuple):
+    """Frames `start` to `stop` - 1, and their mean parallactic angle in degrees."""
+
+    start: int
+    stop: int
+    angle: float = 0.0
+
+    @property
+    def name(self) -> str:
+        """Of its files."""
+        return f"{self.start:08}-{self.stop:08}"
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """An observation and its segments. `memory` is what a rank needs for one, in bytes."""
+
+    recording: Recording
+    settings: Settings
+    segments: list[Segment]
+    memory: float = 0.0
+
+    @classmethod
+    def shared(
+        cls,
+        recording: Recording,
+        settings: Settings,
+        own: Iterable[str],
+        known: Mapping[str, Any],
+        comm: Any,
+    ) -> Self:
+        """All ranks call, and the first makes the plan, unless it is `known` from a record."""
+        span = recording.span
+        plan = cls(recording, settings, [Segment(span.start, span.stop)])
+        if len(span) <= settings.segments.length and not settings.rotation.given:
+            return plan
+        if known and known["key"] == from_lead(comm, plan.key):
+            return cls(recording, settings, [Segment(*s) for s in known["cuts"]], known["memory"])
+        return cls(recording, settings, *from_lead(comm, plan._cut, own))
+
+    def _cut(self, own: Iterable[str]) -> tuple[list[Segment], float]:
+        """Check the job on some of its frames, and find its segments and their memory."""
+        recording, settings = self.recording, self.settings
+        span, rotation = recording.span, settings.rotation
+        angles = np.zeros(len(span))
+        if rotation.given:
+            from hcbi.observations.angles import frame_angles
+
+            angles = frame_angles(recording, rotation)
+        sample = self.sample(own)
+        _, height, width = sample.electrons.shape
+        (x, y), camera = sample.star, sample.instrument
+        edge = min(max(x, y, width - x, height - y) * camera.pixel_scale, settings.search.outer)
+        cuts = cut(angles, settings.segments.length, np.degrees(SMEAR * camera.resolution / edge))
+        if sum(stop - start for start, stop in cuts) < (1 - MOST_LOST) * len(span):
+            raise InputError(
+                f"the field turns by over {SMEAR} λ/D at {edge:.0f} mas within {FEWEST_FRAMES} "
+                "frames; check the angles, or search less far with --outer"
+            )
+        segments = [Segment(span[a], span[b - 1] + 1, float(angles[a:b].mean())) for a, b in cuts]
+        longest = max(stop - start for start, stop in cuts)
+        return segments, analysis.memory(sample, settings) * longest / len(sample.times)
+
+    @property
+    def joined(self) -> bool:
+        """False if the frames are analysed as they are, in one piece."""
+        return len(self.segments) > 1 or self.settings.rotation.given
+
+    def key(self) -> str:
+        """Differs whenever the segments might."""
+        angles = self.settings.rotation.angles
+        facts = self.recording.digests, self.settings.to_toml(), angles and digest(angles)
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+    def describe(self) -> dict[str, Any]:
+        """What the record keeps, so that no later job need open the files to plan."""
+        cuts, files = list(map(list, self.segments)), list(map(list, self.recording.files))
+        return {"key": self.key(), "cuts": cuts, "memory": self.memory, "files": files}
+
+    def pilot_of(self, index: int) -> int:
+        """The number of the segment whose static aberration starts this one. It may be its own."""
+        every = self.settings.segments.pilot_every if "hcbi" in self.settings.methods else 1
+        return index - index % every
+
+    def seed(self, segment: Segment) -> int:
+        """Of the segment's random numbers."""
+        return self.settings.seed + segment.start - self.recording.span.start
+
+    def sample(self, own: Iterable[str]) -> Sequence:
+        """A segment's worth of frames that the job can run on. Clouds may hide the first."""
+        span, errors = self.recording.span, []
+        length = min(self.settings.segments.length, len(span))
+        for start in np.unique(np.linspace(span.start, span.stop - length, 5, dtype=int)).tolist():
+            try:
+                sequence = self.recording.load(start, start + length)
+                analysis.check(sequence, self.settings, own, None)
+                return sequence
+            except InputError as error:
+                errors.append(error)
+        raise errors[0]
+
+
+def cut(angles: NDArray, length: int, turn: float) -> list[tuple[int, int]]:
+    """Stretches (start, stop) of at most `length` frames, whose `angles` lie within `turn`.
+
+    More frames at the end change at most the last two. A short stretch takes frames from the one
+    before it if it can, and is left out if it stays under `FEWEST_FRAMES`.
+    """
+    edges = [0]
+    while edges[-1] < len(angles):
+        ahead = angles[edges[-1] : edges[-1] + length]
+        turned = np.maximum.accumulate(ahead) - np.minimum.accumulate(ahead)
+        edges.append(edges[-1] + int(np.count_nonzero(turned <= turn)))
+        if len(edges) > 2:
+            start, middle, stop = edges[-3:]
+            half = (start + stop + 1) // 2
+            short = stop - middle < max((middle - start) / 2, FEWEST_FRAMES) <= stop - half
+            if short and half < middle and np.ptp(angles[half:stop]) <= turn:
+                edges[-2] = half
+    return [(a, b) for a, b in zip(edges, edges[1:], strict=False) if b - a >= FEWEST_FRAMES]

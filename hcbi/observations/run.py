@@ -1,0 +1,158 @@
+"""`hcbi run` in its folder: the frames in one piece, or segment by segment."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from platform import node
+from typing import Any, Self
+
+from hcbi import analysis
+from hcbi.analysis import Result
+from hcbi.errors import InputError
+from hcbi.folder import read_record
+from hcbi.frames import Sequence
+from hcbi.frames.memory import require_memory
+from hcbi.inference.settings import FILES
+from hcbi.instrument import Instrument
+from hcbi.job import FINDINGS_FILES, Job
+from hcbi.methods import Method
+from hcbi.observations import calibrator as calibration
+from hcbi.observations.join import Join
+from hcbi.observations.plan import Plan
+from hcbi.observations.recording import FilePath, Frames, Recording
+from hcbi.observations.segment import as_pilot
+from hcbi.observations.work import CHECKPOINT, FOLDER, Store
+from hcbi.ranks import from_lead, together
+from hcbi.settings import Settings
+from hcbi.stopping import stop_if_asked
+from hcbi.storage import State, atomic
+
+PENDING = "HCBI has not finished: these are the results of the quick methods alone."
+
+
+def files_of_run(settings: Settings) -> tuple[str, ...]:
+    """What a run in one piece writes."""
+    return (*FINDINGS_FILES, *((CHECKPOINT, *FILES) if "hcbi" in settings.methods else ()))
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A checked job and its plan. Under MPI every rank calls each method."""
+
+    job: Job
+    plan: Plan
+    own: Mapping[str, Method]
+    calibrator: Sequence | None = None
+
+    @classmethod
+    def of(
+        cls,
+        frames: Frames,
+        instrument: Instrument | FilePath | None,
+        output: FilePath,
+        settings: Settings,
+        own: Mapping[str, Method],
+        calibrator: Frames | None,
+        comm: Any,
+    ) -> Self:
+        """Raise InputError if the job cannot run, or not in `output`. Nothing is written."""
+        known = from_lead(comm, lambda: read_record(output).get("plan", {}))
+        preparation = settings.preparation
+        recording = Recording.shared(frames, instrument, preparation, comm, known.get("files", ()))
+        plan = Plan.shared(recording, settings, own, known, comm)
+        names, star, digests = files_of_run(settings), None, None
+        if plan.joined:
+            names += (FOLDER, "segments.ecsv")
+        if calibrator is not None:
+            star, digests = calibration.load(calibrator, instrument, settings, comm)
+            names += calibration.FILES
+        command = {"command": "run", "data": {"calibrator": digests}, "own_methods": list(own)}
+        job = Job.on_frames(command, recording, output, names, settings, comm, grows=plan.joined)
+        return cls(job, plan, own, star)
+
+    def whole(self) -> Result:
+        """Do all that is left, and write the results."""
+        if not self.plan.joined:
+            return self._in_one_piece()
+        with self.started():
+            self.work(slice(None))
+            stop_if_asked(self.job.comm)
+            return self.join()
+
+    @contextmanager
+    def started(self, *, shared: bool = False) -> Iterator[None]:
+        """As `Job.started`, with the plan in the record."""
+        job, plan = self.job, self.plan
+        ranks = job.comm.allgather(node()).count(node()) if job.comm else 1
+        with together(job.comm):
+            advice = "take shorter segments with --segment, or fewer ranks on a node"
+            require_memory(ranks * plan.memory, f"the segments of {ranks} rank(s)", advice)
+
+        def clear() -> None:
+            # More frames or other angles may have changed the first segment.
+            if job.folder.record.get("checkpoint") != (name := plan.segments[0].name):
+                (job.path / CHECKPOINT).unlink(missing_ok=True)
+                job.folder.note(checkpoint=name)
+
+        with job.started(shared=shared, plan=job.on_lead(plan.describe)):
+            job.on_lead(clear)
+            yield
+
+    def work(self, part: slice) -> None:
+        """As `Store.work`."""
+        Store(self.job.path, self.plan).work(self.own, self._calibration(), part, self.job.comm)
+
+    def join(self) -> Result:
+        """Join the segments that have finished, and write the results."""
+        return self.job.on_lead(self._join, replace(self.job, comm=None))
+
+    def _join(self, job: Job) -> Result:
+        store, join = Store(job.path, self.plan), Join(self.plan, self.own)
+        with job.folder.writing():
+            for segment, state in store.states():
+                join.add(segment, state)
+            if not join.rows:
+                raise InputError(f"no segment has finished in {job.path}")
+            joined, first = join.conclude(), self.plan.segments[0]
+            for name in FILES if store.done(first) else ():
+                if (source := store.path(first, "") / name).exists():
+                    with atomic(job.path / name) as copy:
+                        shutil.copyfile(source, copy)
+            if joined.object:
+                joined.object[0].write(job.path / "object.fits", STD=joined.object[1])
+            job.publish(joined.result, joined.failed, **joined.shown)
+        return joined.result
+
+    def _calibration(self) -> State | None:
+        if self.calibrator is None:
+            return None
+        with self.job.holding(self.job.folder.writing()):
+            return calibration.pilot(
+                self.calibrator, self.plan.settings, self.job.path, self.job.comm
+            )
+
+    def _in_one_piece(self) -> Result:
+        job, settings, comm = self.job, self.plan.settings, self.job.comm
+        with together(comm):
+            sequence = self.plan.recording.load(*self.plan.segments[0][:2])
+        analysis.check(sequence, settings, self.own, comm)
+        with self.started():
+            survey = analysis.survey(sequence, settings, self.own, comm)
+            if "hcbi" in settings.methods and survey.methods and not job.finished:
+                early = replace(analysis.conclude(sequence, settings, survey), notes=(PENDING,))
+                job.publish(early, sequence=sequence)
+                job.say(
+                    f"The quick methods' results are in {job.path / 'report.html'}. HCBI starts."
+                )
+            pilot = as_pilot(self._calibration())
+            fit = analysis.reconstruct(sequence, settings, job.path / CHECKPOINT, comm, pilot=pilot)
+            result = analysis.conclude(sequence, settings, survey, fit)
+            if fit is None:
+                job.publish(result, sequence=sequence)
+                return result
+            job.on_lead(fit.write, job.path)
+            shown = {"diagnostics": fit.diagnostics, "fit_pictures": analysis.pictures(fit)}
+            # HCBI's own file keeps the normalisation that its posterior gave.
+            job.publish(result, {"hcbi": analysis.hcbi_map(fit)}, sequence=sequence, **shown)
+        return result

@@ -1,0 +1,137 @@
+"""Sums over derotated segments, which take as much memory for thousands as for one."""
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import NDArray
+
+from hcbi.compare import Detection
+from hcbi.compare.candidates import FITTED, MATCH, POSITION_FLOOR
+from hcbi.compare.detection import INNER, SPECKLE_TAIL
+from hcbi.compare.regrid import sample
+from hcbi.observations.derotation import Orientation
+from hcbi.skymap import SkyMap
+
+#: A pixel that a smaller share of the segments shows has noise unlike its ring's, and no answer.
+COVERAGE = 0.25
+#: The contrast error where a method did not respond to its probes: next to no weight.
+UNKNOWN = 1e6
+#: The tail expected of what stands still in HCBI's maps: errors of the model, not photon noise.
+STATIC_TAIL = SPECKLE_TAIL / 4
+#: A source counts as fitted if this share of the segments has it. Those that find a fainter one
+#: are those in which noise made it brighter.
+FITTED_IN = 0.9
+#: The share of a fitted contrast that is uncertain however many segments agree.
+CONTRAST_FLOOR = 0.015
+#: The error of a position at an S/N of 1, in λ/D: √2 times the standard deviation of the core.
+POSITION_GAIN = 0.61
+
+
+class Mean:
+    """The plain mean of maps, at each pixel of `grid` over those that show it."""
+
+    def __init__(self, grid: SkyMap, *, order: int = 5) -> None:
+        self.grid, self.order = grid, order
+        self.total, self.count = np.zeros((2, *grid.values.shape))
+
+    def add(self, sky: SkyMap, orientation: Orientation) -> None:
+        """Derotate and add."""
+        values = orientation.derotate(sky, self.grid, order=self.order).values
+        self.total += np.nan_to_num(values)
+        self.count += np.isfinite(values)
+
+    def result(self) -> SkyMap:
+        """NaN where no map had a value."""
+        return self.grid.like(self.total / np.where(self.count, self.count, np.nan))
+
+
+class Stack:
+    """A method's contrasts, each segment weighted by the inverse of its variance.
+
+    For HCBI these are the sums of the likelihood's slope and curvature, which hold no prior.
+    """
+
+    def __init__(self, grid: SkyMap) -> None:
+        self.grid = grid
+        self.score, self.information, self.count = np.zeros((3, *grid.values.shape))
+        self.weights: list[float] = []
+        self.tails: list[float] = []
+
+    def add(self, detection: Detection, orientation: Orientation) -> None:
+        """Derotate and add a standardised map with its contrast error."""
+        snr = detection.snr
+        assert detection.contrast_error
+        error = np.nan_to_num(detection.contrast_error.values, nan=UNKNOWN, posinf=UNKNOWN)
+        seen = np.isfinite(snr.values)
+        # The contrast is smoother than the S/N, and the error's logarithm smoother than the error.
+        contrast = orientation.derotate(snr.like(snr.values * error), self.grid).values
+        logarithm = snr.like(np.where(seen, np.log(error), np.nan))
+        weight = np.exp(-2 * orientation.derotate(logarithm, self.grid, order=1).values)
+        if (error[seen] == UNKNOWN).any():
+            contrast = orientation.derotate(snr, self.grid).values / np.sqrt(weight)
+        self.score += np.nan_to_num(weight * contrast)
+        self.information += np.nan_to_num(weight)
+        self.count += np.isfinite(weight)
+        self.weights.append(float(np.median(error[seen])) ** -2 if seen.any() else 0.0)
+        self.tails.append(detection.tail)
+
+    def result(self) -> tuple[Detection, float]:
+        """The joined map, standardised anew, and its noise over that of independent segments.
+
+        Static residuals do not average down, so the noise is measured on the joined map itself.
+        """
+        grid, shown = self.grid, self.count >= COVERAGE * len(self.weights)
+        error = np.where(shown & (self.information > 0), self.information, np.nan) ** -0.5
+        tail = float(np.average(self.tails, weights=np.add(self.weights, 1e-300)))
+        known = np.where(error < 1e-3 * UNKNOWN, error, np.nan)
+        joined = Detection(grid.like(self.score * error), grid.like(known), tail).standardised()
+        assert joined.contrast_error
+        ratios = joined.contrast_error.values / known
+        excess = float(np.nanmedian(ratios)) if np.isfinite(ratios).any() else 1.0
+        static = 1 - 1 / max(excess, 1) ** 2
+        tail += static * max(STATIC_TAIL - tail, 0)
+        return Detection(joined.snr, joined.contrast_error, tail), excess
+
+
+class Sources:
+    """The point sources that HCBI fitted in the segments."""
+
+    def __init__(self) -> None:
+        self.rows: list[NDArray] = []
+
+    def add(self, sources: NDArray, error: SkyMap, orientation: Orientation) -> None:
+        """A segment's rows of `FITTED`, and its map of contrast errors."""
+        dx, _, dy, _, contrast, _ = sources.T
+        places = orientation.to_sky(dx + 1j * dy)
+        noise = sample(error, dx + 1j * dy, order=1)
+        self.rows.append(np.column_stack([places.real, places.imag, contrast, noise]))
+
+    def result(self, error: SkyMap) -> Table:
+        """Those that nearly all segments have, averaged. `error` is that of the joined map."""
+        rows, unit = np.vstack(self.rows), error.sampling * error.pixel_scale
+        rows, table = rows[np.isfinite(rows[:, 3])], Table(names=FITTED)
+        while len(rows):
+            same = np.hypot(*(rows[:, :2] - rows[0, :2]).T) < MATCH * unit
+            group, rows = rows[same], rows[~same]
+            if len(group) < FITTED_IN * len(self.rows):
+                continue
+            dx, dy, contrast = np.average(group[:, :3], 0, group[:, 3] ** -2)
+            noise = sample(error, [dx + 1j * dy], order=1)[0]
+            position = unit * np.hypot(POSITION_GAIN * noise / contrast, POSITION_FLOOR)
+            spread = np.hypot(noise, CONTRAST_FLOOR * contrast)
+            if np.isfinite(noise):
+                table.add_row((dx, position, dy, position, contrast, spread))
+        return table
+
+
+def with_points(sky: SkyMap, places: NDArray, contrasts: NDArray) -> SkyMap:
+    """An object in which what lies within 1 λ/D of each place gives way to a point there.
+
+    A point is shared between its four nearest pixels.
+    """
+    values, offsets = sky.values.copy(), sky.offsets
+    for place in places:
+        values[abs(offsets - place) < INNER * sky.sampling * sky.pixel_scale] = 0
+    for place, contrast in zip(places, contrasts, strict=True):
+        away = (offsets - place) / sky.pixel_scale
+        values += contrast * (1 - abs(away.real)).clip(0) * (1 - abs(away.imag)).clip(0)
+    return sky.like(values)
