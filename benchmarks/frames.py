@@ -1,5 +1,6 @@
 """Time the simulator and the preparation of frames: ``python benchmarks/frames.py [FRAMES]``."""
 
+import gzip
 import sys
 import tempfile
 import time
@@ -11,15 +12,27 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
+import fitsio
+import h5py
 import numpy as np
 import psutil
+from astropy.io import fits
 
-from hcbi.frames import Companion, Preparation, inject, load_sequence, resample
+from hcbi.frames import (
+    Companion,
+    Preparation,
+    count_frames,
+    frame_files,
+    inject,
+    load_sequence,
+    resample,
+)
 from hcbi.instrument import PRESETS
 from hcbi.simulate import Simulation, simulate, write_observation
 from rqa.parallel import threads
 
 INSTRUMENT = PRESETS["forerunner"]
+MANY_FILES = 100_000
 
 
 def measure(label: str, job: Callable[[], Any]) -> Any:
@@ -60,6 +73,38 @@ def load_file(path: Path, count: int, factor: int) -> None:
         measure("resample those to 96 x 96", lambda: resample(sequence, 96))
 
 
+def load_formats(path: Path) -> None:
+    """Print what a frame costs in a span of 600, in each format."""
+    frames, preparation = fits.getdata(path)[:600], Preparation(bin=2)
+    names = "a.fits", "a.npy", "a.h5", "a.fits.gz", "tiles.fz", "rows.fz", "folder"
+    plain, array, hdf5, zipped, tiles, rows, folder = files = [path.with_name(n) for n in names]
+    fits.writeto(plain, frames)
+    np.save(array, frames)
+    with h5py.File(hdf5, "w") as file:
+        file["frames"] = frames
+    zipped.write_bytes(gzip.compress(plain.read_bytes(), 1))
+    fits.CompImageHDU(frames, tile_shape=(1, *frames.shape[1:])).writeto(tiles)
+    fitsio.write(rows, frames, compress="rice", tile_dims=(1, 1, frames.shape[2]))
+    folder.mkdir()
+    for number, frame in enumerate(frames):
+        fits.writeto(folder / f"frame{number}.fits", frame)
+
+    def cost(label: str, paths: Any, frames: str = ":") -> None:
+        start = time.process_time()
+        count = len(load_sequence(paths, INSTRUMENT, replace(preparation, frames=frames)).times)
+        print(f"{label:46} {(time.process_time() - start) / count * 1e3:6.2f} CPU ms a frame")
+
+    load_sequence(plain, INSTRUMENT, preparation)
+    for file in files:
+        cost(f"load {file.name}, bin 2", file)
+    for number in range(len(frames), MANY_FILES):
+        (folder / f"frame{number}.fits").hardlink_to(folder / f"frame{number % len(frames)}.fits")
+    many = measure(f"list {MANY_FILES} files", lambda: frame_files(folder))
+    measure("count their frames", lambda: count_frames(many))
+    cost("load the first 600 of them", many, ":600")
+    cost("load the last 600 of them", many, f"{MANY_FILES - 600}:")
+
+
 def main() -> None:
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
     print(f"{f'threads: {threads()}':46} wall s  CPU s peak MB", flush=True)
@@ -72,6 +117,7 @@ def main() -> None:
         pool.submit(make_file, path, count).result()
         for factor in (2, 1):
             pool.submit(load_file, path, count, factor).result()
+        pool.submit(load_formats, path).result()
 
 
 if __name__ == "__main__":

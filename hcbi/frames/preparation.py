@@ -128,8 +128,7 @@ def prepare(
     kept[kept] = ~fragmented(heights[kept], choice[kept], preparation.selection)
     valid[~kept] = False
     if found.calibration.refuted:
-        for note in found.calibration.notes:
-            warnings.warn(note, stacklevel=2)
+        warnings.warn(" ".join(found.calibration.notes), stacklevel=2)
 
     t = np.arange(count)
     track = np.transpose([np.interp(t, t[kept], axis[kept]) for axis in places[t, choice].T])
