@@ -103,11 +103,18 @@ def quick(settings: Settings, own: Mapping[str, Method]) -> dict[str, Method]:
     return {name: built_in[name] for name in settings.methods if name != "hcbi"} | dict(own)
 
 
-def survey(sequence: Sequence, settings: Settings, own: Mapping[str, Method], comm: Any) -> Survey:
-    """Run the quick methods."""
+def survey(
+    sequence: Sequence,
+    settings: Settings,
+    own: Mapping[str, Method],
+    comm: Any,
+    *,
+    known: Mapping[str, SkyMap] | None = None,
+) -> Survey:
+    """Run the quick methods, and measure their responses unless those are `known`."""
     methods = quick(settings, own)
     frames = thinned(sequence, settings.search.sampling) if methods else sequence
-    return Survey.of(frames, methods, seed=settings.seed, comm=comm)
+    return Survey.of(frames, methods, seed=settings.seed, comm=comm, known=known)
 
 
 def reconstruct(
@@ -164,4 +171,4 @@ def conclude(
         seen *= 2 * np.pi * (sigma * grid.sampling) ** 2 / fit.contrast_error.values
         more = {"fitted": fit.sources, "hcbi_object": grid.like(seen, "hcbi")}
     findings = assess(detections, settings.search, survey=surveyed, seed=settings.seed, **more)
-    return Result(findings, (NOT_FOUND,) if failed else (), fit)
+    return Result(findings, (NOT_FOUND,) * failed + sequence.notes, fit)

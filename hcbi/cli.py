@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Exit codes: 1 for a file error, 2 for bad input, 75 and 130 if stopped."""
     try:
         options = make_parser().parse_args(arguments)
-        words = _COMMANDS[options.command](options)
+        with warnings.catch_warnings():
+            warnings.showwarning = _warn
+            words = _COMMANDS[options.command](options)
     except InputError as error:
         return _fail(str(error), 2)
     except InterruptedError as error:
@@ -134,6 +137,11 @@ def _summary(result: Any, output: Path) -> str:
     from hcbi.report.text import summary
 
     return f"{summary(result.findings, result.notes)}\n\nReport: {output / 'report.html'}"
+
+
+def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
+    if leads(world()):
+        print(f"hcbi: warning: {message}", file=sys.stderr, flush=True)
 
 
 def _fail(message: str, code: int) -> int:

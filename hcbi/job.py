@@ -17,10 +17,11 @@ from threadpoolctl import threadpool_limits
 from hcbi.analysis import Result
 from hcbi.compare import Detection
 from hcbi.folder import Folder, versions
+from hcbi.frames.settings import CALIBRATION_FILES
 from hcbi.observations.recording import FilePath, Recording
 from hcbi.ranks import from_lead, leads
 from hcbi.report.page import Report
-from hcbi.settings import CALIBRATION_FILES, Settings
+from hcbi.settings import Settings
 from hcbi.storage import digest
 from rqa.parallel import threads
 

@@ -143,7 +143,7 @@ def detect(
     """What `run` finds in a prepared sequence, with no files written."""
     settings, own, comm = settings or Settings(), own_methods or {}, world()
     recording = Recording.shared(sequence, None, settings.preparation, comm)
-    plan, learned = Plan.shared(recording, settings, own, {}, comm), None
+    plan, learned = Plan.shared(recording, settings, own, {}, comm), {}
     if not plan.joined:
         analysis.check(sequence, settings, own, comm)
     with threadpool_limits(1):
@@ -154,11 +154,12 @@ def detect(
             survey = analysis.survey(sequence, settings, own, comm)
             fit = analysis.reconstruct(sequence, settings, None, comm, pilot=as_pilot(learned))
             return analysis.conclude(sequence, settings, survey, fit)
-        joining, pilot = Join(plan, own), learned
+        joining, piloted = Join(plan, own), {}
         for index, segment in enumerate(plan.segments):
-            is_pilot = plan.pilot_of(index) == index
-            state = analyse(plan, index, own, comm, pilot=learned if is_pilot else pilot)
-            pilot = state.get("pilot", learned) if is_pilot else pilot
+            if is_pilot := plan.pilot_of(index) == index:
+                piloted = {}
+            state = analyse(plan, index, own, comm, pilot=learned | piloted)
+            piloted = state.get("pilot", {}) if is_pilot else piloted
             joining.add(segment, state)
         return joining.conclude().result
 

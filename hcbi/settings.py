@@ -15,6 +15,8 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from hcbi.compare import Search
 from hcbi.errors import InputError
 from hcbi.frames import Preparation
+from hcbi.frames.settings import CALIBRATION_FILES
+from hcbi.inference.prior_names import PARTS, located
 from hcbi.inference.settings import Inference
 from hcbi.methods import Recurrence, quick_methods
 from hcbi.observations.settings import Rotation, Segments
@@ -24,8 +26,7 @@ T = TypeVar("T")
 
 QUICK = tuple(quick_methods())
 METHODS = (*QUICK, "hcbi")
-#: The keys of [preparation] that name files.
-CALIBRATION_FILES = ("dark", "flat", "bad_pixels")
+#: The keys that name files, by their table.
 _PATHS = {"preparation": CALIBRATION_FILES, "rotation": ("angles",)}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
@@ -112,6 +113,8 @@ def load_settings(path: str | os.PathLike[str], defaults: Settings | None = None
         }
         for part, names in _PATHS.items()
     }
+    priors = {part: name for part, name in table.get("inference", {}).items() if part in PARTS}
+    files["inference"] = {part: located(name, Path(path).parent) for part, name in priors.items()}
     return updated(settings, files)
 
 

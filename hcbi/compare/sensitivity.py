@@ -62,11 +62,22 @@ class Survey:
 
     @classmethod
     def of(
-        cls, sequence: Sequence, methods: Mapping[str, Method], *, seed: int, comm: Any = None
+        cls,
+        sequence: Sequence,
+        methods: Mapping[str, Method],
+        *,
+        seed: int,
+        comm: Any = None,
+        known: Mapping[str, SkyMap] | None = None,
     ) -> Self:
-        """Apply each method twice, the second time to frames with probes in them."""
-        if not methods:
-            return cls(sequence, methods, {}, {}, {})
+        """Apply each method twice, the second time to frames with probes in them.
+
+        Once is enough if the responses of all are `known` from frames like these.
+        """
+        if set(methods) <= set(known := known or {}):
+            maps = apply(methods, sequence)
+            responses = {n: regrid(known[n], sky, order=1).values for n, sky in maps.items()}
+            return cls(sequence, methods, maps, responses, _detections(maps, responses, sequence))
         _, speckle = standardise(grid := dark_speckle(sequence))
         places = scatter_places(grid, np.random.default_rng([seed, 1]))
         contrasts = np.minimum(PROBE * sample(grid.like(speckle), places, order=1), 0.1)

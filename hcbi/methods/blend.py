@@ -34,16 +34,18 @@ def blend(grid: SkyMap, stacks: NDArray) -> SkyMap:
         clear = clear_of_sources(grid.like(outer / noise), above=BRIGHT)
         clear &= mirrored(grid.like(clear.astype(float))) != 0
         moments = rings.products(np.array([level, *templates]) / noise, clear)
-        shares = np.array([_shares(ring) for ring in moments]).T
+        shares = _shares(moments).T
         blended = level - sum(rings.spread(s) * t for s, t in zip(shares, templates, strict=True))
     return grid.like(blended)
 
 
 def _shares(moments: NDArray) -> NDArray:
-    """Ridge regression of the level, which is first in `moments`, on the templates."""
-    normal = moments[1:, 1:] + np.diag(1e-3 * np.diag(moments)[1:] + 1e-9)
-    shares = np.linalg.solve(normal, moments[1:, 0])
-    if shares[-1] < 0:
-        # Adding the turned map would put a ghost opposite every companion.
-        return np.append(np.linalg.solve(normal[:-1, :-1], moments[1:-1, 0]), 0)
-    return shares
+    """For each ring, the ridge regression of the level, first in `moments`, on the templates."""
+    normal, target = moments[:, 1:, 1:], moments[:, 1:, :1]
+    normal = normal + np.eye(normal.shape[1]) * (1e-3 * normal + 1e-9)
+    shares = np.linalg.solve(normal, target)
+    # Adding the turned map would put a ghost opposite every companion.
+    ghostly = shares[:, -1, 0] < 0
+    shares[ghostly, :-1] = np.linalg.solve(normal[ghostly, :-1, :-1], target[ghostly, :-1])
+    shares[ghostly, -1] = 0
+    return shares[..., 0]

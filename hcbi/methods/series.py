@@ -60,7 +60,7 @@ def thinned(sequence: Sequence, sampling: float) -> Sequence:
     # A stretch at a time, since centring a star near the edge enlarges the frames.
     for start in range(0, count, 200):
         block = slice(start, start + 200)
-        part = replace(sequence, electrons=sequence.electrons[block], valid=sequence.valid[block])
+        part = replace(sequence.part(block), read_variance=None)
         part = resample(crop(part, whole), side)
         electrons[block], valid[block] = part.electrons, part.valid
     return replace(part, electrons=electrons, valid=valid)

@@ -35,14 +35,15 @@ def load(
 
 
 def pilot(sequence: Sequence, settings: Settings, output: Path | None, comm: Any) -> State:
-    """The fields of its `Pilot`. They are kept in `output`, where the work also resumes."""
+    """What it teaches, as `analyse` takes it. That is kept in `output`, where the work resumes."""
     if output and from_lead(comm, (output / PILOT).exists):
         return from_lead(comm, read_state, output / PILOT)
     stop_if_asked(comm)
     fit = analysis.reconstruct(sequence, settings, output and output / CHECKPOINT, comm)
     if not (fit and fit.found):
         raise InputError("HCBI did not find the calibrator's wavefront; run without it")
+    learned = {"hcbi": dict(vars(fit.pilot))}
     if output:
-        from_lead(comm, write_state, output / PILOT, vars(fit.pilot))
+        from_lead(comm, write_state, output / PILOT, learned)
         from_lead(comm, (output / CHECKPOINT).unlink, True)
-    return dict(vars(fit.pilot))
+    return learned

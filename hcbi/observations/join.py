@@ -24,8 +24,8 @@ from hcbi.settings import METHODS
 from hcbi.skymap import SkyMap
 from hcbi.storage import State
 
-#: Twins of the candidates are injected into one segment in so many, and into at most so many.
-TWINS_EVERY, TWIN_SEGMENTS = 3, 4
+#: Twins of the candidates are injected into at most so many pilot segments.
+TWIN_SEGMENTS = 4
 COLUMNS = {
     "start": int,
     "stop": int,
@@ -69,6 +69,8 @@ class Join:
         self.members: dict[str, list[int]] = {}
         self.sources, self.first = Sources(), State()
         self.rows: list[tuple] = []
+        self.pilots: list[Segment] = []
+        self.note = ""
 
     def add(self, segment: Segment, state: State) -> None:
         """Derotate a segment's maps and add them."""
@@ -77,6 +79,8 @@ class Join:
         if "failure" in state:
             return
         orientation = Orientation(segment.angle, self.settings.rotation.mirrored)
+        self.pilots += [segment] * ("pilot" in state)
+        self.note = self.note or state["notes"]
         for name in state["maps"]:
             one = detection(state, name)
             if name not in self.stacks:
@@ -113,11 +117,10 @@ class Join:
         joined = {name: self.stacks[name].result() for name in names}
         detections = {name: one.on(grid) for name, (one, _) in joined.items()}
         error = detections["hcbi"].contrast_error if "hcbi" in names else None
-        used = [Segment(*row[:3]) for row in self.rows if not row[-1]]
         findings = assess(
             detections,
             self.settings.search,
-            survey=Twins(self.plan, used, analysis.quick(self.settings, self.own), grid),
+            survey=Twins(self.plan, self.pilots, analysis.quick(self.settings, self.own), grid),
             fitted=error and self.sources.result(error),
             seed=self.settings.seed,
         )
@@ -154,7 +157,7 @@ class Join:
         )
 
     def _notes(self, table: Table) -> tuple[str, ...]:
-        plan, notes = self.plan, []
+        plan, notes = self.plan, [self.note] * bool(self.note)
         out = table[table["left_out"] != ""]
         used, found = len(table) - len(out), len(self.sources.rows)
         if len(table) < len(plan.segments):
@@ -186,7 +189,7 @@ class Twins:
     ) -> dict[str, SkyMap]:
         """As `Survey.rise`, on the sky's grid. Empty if the frames are no longer to be had."""
         plan, methods = self.plan, {name: self.methods[name] for name in names}
-        count = min(-(-len(self.segments) // TWINS_EVERY), TWIN_SEGMENTS) if methods else 0
+        count = min(len(self.segments), TWIN_SEGMENTS) if methods else 0
         means: dict[str, Mean] = {}
         for n in range(count):
             segment = self.segments[int((n + 0.5) / count * len(self.segments))]

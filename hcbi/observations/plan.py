@@ -103,9 +103,8 @@ class Plan:
         return {"key": self.key(), "cuts": cuts, "memory": self.memory, "files": files}
 
     def pilot_of(self, index: int) -> int:
-        """The number of the segment whose static aberration starts this one. It may be its own."""
-        every = self.settings.segments.pilot_every if "hcbi" in self.settings.methods else 1
-        return index - index % every
+        """The number of the segment's pilot. It may be its own."""
+        return index - index % self.settings.segments.pilot_every
 
     def seed(self, segment: Segment) -> int:
         """Of the segment's random numbers."""

@@ -88,9 +88,7 @@ class Recording:
     def load(self, start: int, stop: int) -> Sequence:
         """Frames `start` to `stop` - 1, prepared. Only the files that hold them are opened."""
         if self.prepared:
-            series = ("electrons", "valid", "times", "shifts")
-            cut = {name: getattr(self.prepared, name)[start:stop] for name in series}
-            return replace(self.prepared, **cut)
+            return self.prepared.part(slice(start, stop))
         if not self.files:
             raise InputError("the frames were not given as files")
         first, last = np.searchsorted(self.starts, [start, stop - 1], "right") - 1

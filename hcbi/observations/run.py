@@ -124,9 +124,9 @@ class Run:
             job.publish(joined.result, joined.failed, **joined.shown)
         return joined.result
 
-    def _calibration(self) -> State | None:
+    def _calibration(self) -> State:
         if self.calibrator is None:
-            return None
+            return {}
         with self.job.holding(self.job.folder.writing()):
             return calibration.pilot(
                 self.calibrator, self.plan.settings, self.job.path, self.job.comm
@@ -140,8 +140,8 @@ class Run:
         with self.started():
             survey = analysis.survey(sequence, settings, self.own, comm)
             if "hcbi" in settings.methods and survey.methods and not job.finished:
-                early = replace(analysis.conclude(sequence, settings, survey), notes=(PENDING,))
-                job.publish(early, sequence=sequence)
+                early = analysis.conclude(sequence, settings, survey)
+                job.publish(replace(early, notes=(PENDING, *early.notes)), sequence=sequence)
                 job.say(
                     f"The quick methods' results are in {job.path / 'report.html'}. HCBI starts."
                 )

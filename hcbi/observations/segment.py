@@ -28,14 +28,16 @@ def analyse(
     own: Mapping[str, Method],
     comm: Any,
     *,
-    pilot: State | None = None,
+    pilot: State,
     checkpoint: Path | None = None,
     posterior: Path | None = None,
 ) -> State:
     """Run every method on a segment. All ranks of `comm` call, and get the same state.
 
-    `pilot` holds the fields of a `Pilot`. HCBI's files go into the folder `posterior`, if there is
-    one. Frames that cannot be used give a state with only a `failure`.
+    `pilot` is what another segment or a calibrator has learned, if anything: the fields of HCBI's
+    `Pilot` under "hcbi", and the quick methods' "responses". A pilot segment hands its own on under
+    "pilot". HCBI's files go into the folder `posterior`, if there is one. Frames that cannot be
+    used give a state with only a "failure".
     """
     segment = plan.segments[index]
     settings = replace(plan.settings, seed=plan.seed(segment))
@@ -45,11 +47,17 @@ def analyse(
         analysis.check(sequence, settings, own, comm)
     except InputError as error:
         return {"failure": str(error)}
-    # Only the maps are kept, so that HCBI does not run beside the quick methods' cubes.
-    maps = analysis.survey(sequence, settings, own, comm).detections
+    known = {name: unpacked(sky, name) for name, sky in pilot.get("responses", {}).items()}
+    survey = analysis.survey(sequence, settings, own, comm, known=known)
+    maps = survey.detections
+    learned = {
+        "responses": {n: packed(survey.maps[n].like(r)) for n, r in survey.responses.items()}
+    }
+    del survey  # with its cubes, before HCBI needs the memory
     grid, kept = aligned_average(sequence), kept_frames(sequence)
     state: State = {
         "average": packed(grid),
+        "notes": " ".join(sequence.notes),
         "kept": int(kept.sum()),
         "core": float(core_height(sequence)[kept].mean(dtype=float)),
         "motion": float(np.sqrt(np.sum(sequence.shifts[kept] ** 2, 1).mean())),
@@ -61,7 +69,8 @@ def analyse(
     except InferenceError:
         fit = None
     if fit:
-        state |= _from_fit(fit, is_pilot=plan.pilot_of(index) == index, shown=index == 0)
+        state |= _from_fit(fit, shown=index == 0)
+        learned |= {"hcbi": vars(fit.pilot)} if fit.found and hasattr(fit, "pilot") else {}
         maps |= analysis.hcbi_detection(fit, grid) or {FAILED: analysis.hcbi_map(fit)}
         with together(comm):
             if posterior and leads(comm):
@@ -71,12 +80,12 @@ def analyse(
     state["maps"] = {
         name: packed(one.snr, one.contrast_error) | {"tail": one.tail} for name, one in maps.items()
     }
-    return state
+    return state | ({"pilot": learned} if plan.pilot_of(index) == index else {})
 
 
-def as_pilot(fields: State | None) -> Any:
-    """The `Pilot` whose fields were stored."""
-    return inference.Pilot(**fields) if fields else None
+def as_pilot(learned: State) -> Any:
+    """HCBI's `Pilot` in what a segment or a calibrator has learned, or None."""
+    return inference.Pilot(**learned["hcbi"]) if "hcbi" in learned else None
 
 
 def packed(sky: SkyMap, error: SkyMap | None = None) -> State:
@@ -98,13 +107,11 @@ def detection(state: State, name: str) -> Detection:
     return Detection(unpacked(stored, name), unpacked(stored, name, "error"), stored["tail"])
 
 
-def _from_fit(fit: Any, *, is_pilot: bool, shown: bool) -> State:
+def _from_fit(fit: Any, *, shown: bool) -> State:
     state: State = {"agreement": fit.agreement}
     if fit.found:
         state["object"] = packed(fit.object, fit.object_std)
         state["sources"] = np.column_stack([np.array(fit.sources[name]) for name in FITTED])
-    if fit.found and is_pilot and getattr(fit, "pilot", None):
-        state["pilot"] = vars(fit.pilot)
     if shown:
         state["diagnostics"] = json.dumps(fit.diagnostics, default=lambda array: array.tolist())
         state["pictures"] = {

@@ -20,8 +20,8 @@ class Segments:
     length : int
         The most frames in a segment. Memory grows with it.
     pilot_every : int
-        One segment in so many is a pilot, whose static aberration and spectra start HCBI's search
-        in those after it. With 1, every segment starts afresh.
+        One segment in so many is a pilot. Those after it take the quick methods' responses from
+        it, and start HCBI from its static aberration and spectra. With 1, each stands alone.
     posteriors : bool
         Keep HCBI's posterior of every segment, and not only of the first.
     """

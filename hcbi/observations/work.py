@@ -39,9 +39,7 @@ class Store:
             elif self.path(segment, ".failed.h5").exists():
                 yield segment, read_state(self.path(segment, ".failed.h5"))
 
-    def work(
-        self, own: Mapping[str, Method], calibration: State | None, part: slice, comm: Any
-    ) -> None:
+    def work(self, own: Mapping[str, Method], calibration: State, part: slice, comm: Any) -> None:
         """Analyse the segments that are not done. All ranks call.
 
         Of the pilots, each with those that follow it, only a `part` is taken.
@@ -68,7 +66,7 @@ class Store:
                 group.Free()
 
     def _analyse(
-        self, index: int, own: Mapping[str, Method], calibration: State | None, comm: Any
+        self, index: int, own: Mapping[str, Method], calibration: State, comm: Any
     ) -> None:
         plan, segment = self.plan, self.plan.segments[index]
         pilot, lock = (
@@ -79,11 +77,11 @@ class Store:
         checkpoint = self.path(segment, ".checkpoint.h5") if index else self.output / CHECKPOINT
         keep = index == 0 or plan.settings.segments.posteriors
 
-        def begin() -> tuple[bool, State | None]:
+        def begin() -> tuple[bool, State]:
             busy = f"another job is working on frames {segment.start}:{segment.stop}"
             stack.enter_context(locked(lock, busy=busy))
             piloted = read_state(self.path(pilot)) if self.done(pilot) else {}
-            return self.done(segment), piloted.get("pilot", calibration)
+            return self.done(segment), calibration | piloted.get("pilot", {})
 
         def end(state: State) -> None:
             failed = self.path(segment, ".failed.h5")

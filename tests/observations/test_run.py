@@ -16,7 +16,7 @@ from hcbi import InputError, Rotation, Segments, Settings
 from hcbi.folder import locked
 from hcbi.observations import recording
 
-STILL = Settings(methods="dark-speckle", segments=Segments(length=40))
+STILL = Settings(methods="dark-speckle", segments=Segments(length=40, pilot_every=2))
 RESULTS = ("maps/dark-speckle.fits", "candidates.ecsv", "segments.ecsv")
 
 
@@ -70,12 +70,14 @@ def test_parts_give_partial_maps_and_then_the_whole(turning, settings, whole, tm
     hcbi.run_part(*inputs, part=1, parts=2, settings=settings, **options)
     partial = hcbi.join(tmp_path)
     assert partial.notes == ("Only 2 of 4 segments have finished.",)
-    assert list(partial.segments["start"]) == [40, 120] and len(partial.findings.candidates) == 1
+    assert list(partial.segments["start"]) == [80, 120]
+    sky = hcbi.SkyMap.read(tmp_path / "maps/combined.fits")
+    assert sky.offsets.flat[np.nanargmax(sky.values)] == pytest.approx(-70 + 95j, abs=8)
     loads.clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(recording, "count_frames", None)
         hcbi.run_part(*inputs, part=0, parts=2, settings=settings, **options)
-    assert loads == [["cube0"], ["cube2"]]
+    assert loads == [["cube0"], ["cube1"]]
     hcbi.run(*inputs, settings=settings, **options)
     assert results(tmp_path) == results(whole[1])
 
