@@ -1,9 +1,13 @@
-"""Time the simulator and the preparation of frames: ``python benchmarks/frames.py [FRAMES]``."""
+"""Time the simulator and the preparation of frames: ``python benchmarks/frames.py [FRAMES]``.
+
+``python benchmarks/frames.py gain`` prints how well the frames give their gain.
+"""
 
 import gzip
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -25,6 +29,7 @@ from hcbi.frames import (
     frame_files,
     inject,
     load_sequence,
+    prepare,
     resample,
 )
 from hcbi.instrument import PRESETS
@@ -105,7 +110,26 @@ def load_formats(path: Path) -> None:
     cost("load the last 600 of them", many, f"{MANY_FILES - 600}:")
 
 
+def measure_gains() -> None:
+    warnings.simplefilter("ignore")
+    coarse = replace(INSTRUMENT, pixel_scale=7.46, read_noise=3.0)
+    print("px per λ/D, photons | measured / true gain | replaced at 1, 0.7 and 1.3 x gain")
+    for camera, side, frames in (INSTRUMENT, 200, 64), (coarse, 100, 256):
+        for photons in 1.4e4, 1.4e5, 1.4e6:
+            gains, noted = [], np.zeros(3, int)
+            for seed in range(40, 44):
+                settings = Simulation(frames=frames, side=side, seed=seed, photons=photons)
+                raw = simulate(settings, camera).frames
+                stated = [replace(camera, gain=factor * camera.gain) for factor in (1, 0.7, 1.3)]
+                noted += [prepare(raw, one).instrument.gain != one.gain for one in stated]
+                gains.append(prepare(raw, replace(camera, gain=np.nan)).instrument.gain)
+            ratios = np.round(np.divide(gains, camera.gain), 2)
+            print(f"{camera.sampling:.1f} {photons:.1e} | {ratios} | {noted}", flush=True)
+
+
 def main() -> None:
+    if sys.argv[1:] == ["gain"]:
+        return measure_gains()
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
     print(f"{f'threads: {threads()}':46} wall s  CPU s peak MB", flush=True)
     # A fresh process for each job, so that none inherits imports or memory.

@@ -14,13 +14,19 @@ RESTORED_ERROR = 0.05
 
 def excess(frames: NDArray, read_noise: float | NDArray) -> NDArray[np.float32]:
     """Each pixel less the mean of the four beside it, in standard deviations of their noise."""
-    padded = np.pad(frames, ((0, 0), (1, 1), (1, 1)), "reflect")
-    around = padded[:, :-2, 1:-1] + padded[:, 2:, 1:-1]
-    around += padded[:, 1:-1, :-2]
-    around += padded[:, 1:-1, 2:]
+    around = np.zeros_like(frames)
+    for total, values in ((around, frames), (around.swapaxes(1, 2), frames.swapaxes(1, 2))):
+        total[:, 1:] += values[:, :-1]
+        total[:, :-1] += values[:, 1:]
+        total[:, [0, -1]] += values[:, [1, -2]]
+    # In place, as this is the dearest step of calibration.
     around /= 4
+    result, variance = frames - around, np.abs(around, out=around)
     # The extra electron covers the long tail of Poisson counts near zero.
-    return (frames - around) / np.sqrt(1.25 * (np.abs(around) + (read_noise**2 + 1)))
+    variance += read_noise**2 + 1
+    variance *= 1.25
+    result /= np.sqrt(variance, out=variance)
+    return result
 
 
 def find_spikes(frames: NDArray, suspect: NDArray[np.bool_]) -> tuple[NDArray, ...]:

@@ -33,7 +33,7 @@ def frame_files(paths: FilePaths) -> list[Path]:
 
 
 def stamps(files: Sequence[FilePath]) -> tuple[tuple[int, ...], ...]:
-    """What changes when files are rewritten. Of very many files, a few hundred stand for all."""
+    """Each file's inode, size and time. Of very many files, a few hundred stand for all."""
     try:
         found = [os.stat(file) for file in files[:: 1 + len(files) // 500]]
     except FileNotFoundError as error:

@@ -83,8 +83,7 @@ class _Catalogue:
         self._contents = lru_cache(1024)(self._read_contents)
         counts, single = [], None
         for path in files:
-            with _reading(path):
-                kind = path.stat().st_size, path.suffix
+            kind = stamps([path])[0][1], path.suffix
             if kind == single:
                 counts.append(1)
             else:
