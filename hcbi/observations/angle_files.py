@@ -74,32 +74,35 @@ def _is_table(hdu: Any) -> bool:
 
 
 def _text_columns(text: str) -> dict[str, list[str]]:
-    """The rows from the first that holds a number, under the names in the row above it."""
+    """The table's columns by name, or by number if it has no header. Titles are skipped."""
     lines = [line.strip(" ") for line in text.splitlines() if line.strip(" \t,;\"'")]
-    data = [line for line in lines if not line.startswith("#")]
-    if not data:
+    if not (last := next((line for line in lines[::-1] if not line.startswith("#")), None)):
         raise InputError("holds no angles")
-    mark = next((mark for mark in ";\t," if mark in data[-1]), " ")
+    mark = next((mark for mark in ";\t," if mark in last), " ")
 
     def cells(line: str) -> list[str]:
         return next(csv.reader([line.lstrip("# ")], delimiter=mark, skipinitialspace=True))
 
-    def is_row(line: str) -> bool:
-        row = cells(line)
-        return len(row) == len(cells(data[-1])) and any(np.isfinite(number(c)) for c in row)
+    def has_number(line: str) -> bool:
+        return not line.startswith("#") and any(np.isfinite(number(cell)) for cell in cells(line))
 
-    rows = [cells(line) for line in data[next((n for n, x in enumerate(data) if is_row(x)), 0) :]]
-    first = next((n for n, x in enumerate(lines) if not x.startswith("#") and is_row(x)), 0)
+    width = len(cells(last))
+    full = [n for n, line in enumerate(lines) if len(cells(line)) == width]
+    first = next((n for n in full if has_number(lines[n])), 0)
+    # A row between the header and the first number is the units, or else a spoiled angle.
+    header = next((n for n in full[::-1] if n < first and _ANGLE.search(lines[n])), first - 1)
+    names = [name.strip() for name in cells(lines[header])] if header in full else []
+    if names and header + 2 == first and re.search("deg|rad|°", lines[header + 1]):
+        header += 1
+        names = [f"{name} {unit}" for name, unit in zip(names, cells(lines[header]), strict=False)]
+    rows = [cells(line) for line in lines[header + 1 :] if not line.startswith("#")]
     for row in rows:
-        if len(row) != len(rows[-1]):
-            raise InputError(
-                f"the rows {mark.join(row)!r} and {data[-1]!r} differ in their columns"
-            )
-    names = [name.strip() for name in cells(lines[first - 1])] if first else []
-    if len(set(names)) != len(rows[0]):
+        if len(row) != width:
+            raise InputError(f"the rows {mark.join(row)!r} and {last!r} differ in their columns")
+    if len(set(names)) != width:
         if len(rows) == 1:
             return {"0": rows[0]}
-        names = [str(n) for n in range(len(rows[0]))]
+        names = [str(n) for n in range(width)]
     columns = zip(names, zip(*rows, strict=True), strict=True)
     return {name: list(values) for name, values in columns if any(map(str.strip, values))}
 

@@ -23,6 +23,7 @@ ANGLES = [-1.5, 0.25, 12.0]
         "# frame parang\n0  -1.5\n1  0.25\n2  12.0\n",
         "Night 2\n\nframe;PA (deg);\n0;-1,5;\n1;0,25;\n2;12;\n;;\n",
         'file,"parallactic angle"\na.fits,"-1.5"\nb.fits,0.25\nc.fits,12°\n',
+        "t,parang\ns,deg\n0,-1.5\n1,0.25\n2,12\n",
         "angle_rad\n" + "\n".join(map(str, np.radians(ANGLES))),
     ],
 )
@@ -38,6 +39,7 @@ def test_text_as_people_write_it(tmp_path, text):
         ("a b\n1 2\n3 4\n", "columns a, b"),
         ("1\nn/a\n3\n", "angle 2 is 'n/a'"),
         ("t,angle\n1,2\n2\n3,4\n", "differ in their columns"),
+        ("angle\n(1.5)\n2\n", "angle 1 is"),
         ("", "no angles"),
     ],
 )
