@@ -5,7 +5,12 @@ from typing import Any
 
 from hcbi.inference.settings import Inference
 
-_HOMES = {"Reconstruction": "reconstruction", "check": "run", "reconstruct": "run"}
+_HOMES = {
+    "Reconstruction": "reconstruction",
+    "check": "run",
+    "draw_prior": "draws",
+    "reconstruct": "run",
+}
 __all__ = ["Inference", *_HOMES]
 
 

@@ -148,7 +148,7 @@ class HotStart:
         if now.stage != "apart" and not chain.joined:
             twins.join(chain)
         chain.shaded = now.stage not in ("apart", "join")
-        self.own.prepare(chain, tally)
+        self.own.prepare(chain, tally, now)
         # The first fall towards the data frees energy, which friction has to take away.
         self._run(now._replace(friction=0.05) if chain.steps == 0 else now)
         self.own.learn(chain, now)
@@ -163,7 +163,7 @@ class HotStart:
 
     def _fit_sky(self, now: Round) -> None:
         chain, tally, grid = self.chain, self.tally, self.observed.grid
-        evidence = sky_fit.gather_evidence(chain, now.steps)
+        evidence = self.own.with_knots(sky_fit.gather_evidence(chain, now.steps))
         shown, step = tally.sources, sources.newton_step(tally.sources, evidence, grid)
         tally.pace = sources.hasten(step, tally.pace)
         tally.sources = sources.move(shown, step * abs(tally.pace)[:, None])

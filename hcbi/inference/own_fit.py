@@ -11,10 +11,12 @@ from typing import Any
 import nifty8 as ift
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
 from hcbi.inference import sky_fit
 from hcbi.inference.cooling import Round
+from hcbi.inference.evidence import CORE_SIGMA, RESPONSE, Evidence
 from hcbi.inference.first_guess import Guess, phase_information
 from hcbi.inference.langevin import Chain
 from hcbi.inference.observed import Observed
@@ -27,9 +29,13 @@ from hcbi.model.operators import constant
 
 Latents = dict[str, NDArray]
 
-GAIN, MOMENTUM = 1.5, 0.7  # the wavefront absorbs part of each step
+# The wavefront absorbs part of each step, and most of a smooth one.
+GAIN, MOMENTUM = 1.5, 0.7
 NEWTON_STEPS, DIRECTION_STEPS = 2, 40
 CURVATURE_FRAMES = 6
+# A resolved star lowers the speckles' contrast, down to this share. The guess takes that for floor.
+RESOLVED_CONTRAST = 0.6
+KNOT_RADIUS = 2.0  # λ/D; a peak that stands clear of all at this distance may be a point source
 APART = 1.2  # λ/D; a source found nearer than this to one of the user's is that source
 LEAST_POWER = 1e-8  # of the mean; the chain divides by each mode's variance
 
@@ -46,13 +52,21 @@ class OwnFit:
         self.state = {"object": {}, "sum": {}, "count": 0} | (state or {})
 
     def guess(self, guess: Guess) -> Guess:
-        """The search starts with the user's spectrum in time, and the halo's in space."""
+        """The guess with the user's spectrum in time, and with less floor for a resolved star."""
+        if self.own.object and self.own.object.star:
+            frozen = min(guess.frozen / RESOLVED_CONTRAST, 1.0)
+            guess = replace(
+                guess,
+                moving=guess.moving * np.float32(frozen / guess.frozen),
+                floor=guess.floor * (1 - frozen) / max(1 - guess.frozen, 1e-9),
+                frozen=frozen,
+            )
         if self.screen is None:
             return guess
         power = _power(self.screen, {})
         return replace(guess, moving=power * (guess.moving.mean(0) / power.mean(0)))
 
-    def prepare(self, chain: Chain, tally: Any) -> None:
+    def prepare(self, chain: Chain, tally: Any, now: Round) -> None:
         """Show the chain the sky, the user's object included; and once cold, their spectrum."""
         if self.screen and chain.grid.fine:
             if "spectrum" not in self.state:
@@ -61,6 +75,9 @@ class OwnFit:
         if (own := self.own.object) is None:
             sky_fit.show_sky(chain, tally.sources, tally.floor)
             return
+        if own.extended and now.cold and now.floor is not None:
+            # Both can explain smooth light, and the floor gives back only slowly what it has.
+            tally.floor = np.zeros_like(tally.floor)
         keep = np.full(len(tally.sources), own.companions)
         if own.sources is not None:
             rows = evaluate(own.sources, self.state["object"])
@@ -90,6 +107,22 @@ class OwnFit:
         if now.stage in ("sky", "measure"):
             state["sum"] = {k: state["sum"].get(k, 0) + x for k, x in state["object"].items()}
             state["count"] += 1
+
+    def with_knots(self, evidence: Evidence) -> Evidence:
+        """The evidence as if the extended light lacked its isolated peaks.
+
+        A field that can take any shape swallows a companion, which would then be in no map.
+        """
+        if not (self.own.object and self.own.object.extended):
+            return evidence
+        sampling = self.observed.grid.instrument.sampling
+        sigma, radius = CORE_SIGMA * sampling, KNOT_RADIUS * sampling
+        image = evaluate(self.own.object.extended, self.state["object"])
+        seen = 2 * np.pi * sigma**2 * ndimage.gaussian_filter(image, sigma)
+        x = np.arange(-round(radius), round(radius) + 1)
+        around = ndimage.maximum_filter(seen, footprint=abs(np.hypot(x[:, None], x) - radius) < 0.6)
+        knots = (seen - 2 * around.clip(0)).clip(0)
+        return evidence._replace(score=evidence.score + RESPONSE * evidence.information * knots)
 
     def latents(self) -> Latents:
         """The spectrum's, and the object's mean over the last stages."""

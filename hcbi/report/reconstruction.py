@@ -1,4 +1,4 @@
-"""Pictures of HCBI's posterior."""
+"""Pictures of HCBI's posterior, and of its prior."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
+    from hcbi.inference.draws import Draws
     from hcbi.inference.reconstruction import Reconstruction
 
 SKY = {"xlabel": "dx (mas)", "ylabel": "dy (mas)"}
@@ -20,6 +21,44 @@ def figures(fit: "Reconstruction") -> dict[str, Figure]:
     return {
         draw.__name__[1:]: draw(fit) for draw in (_object, _frames, _wavefront, _series, _spectra)
     }
+
+
+def prior_figure(draws: "Draws") -> Figure:
+    """The data, and under them a row for each sample: object, wavefront, frame and mean frame."""
+    observed, grid, count = draws.observed, draws.observed.grid, len(draws.frame)
+    figure = Figure((17.0, 3.3 * (count + 1)), layout="constrained")
+    top, *rows = figure.subplots(count + 1, 4)
+    sky = _extent((grid.side,) * 2, (grid.side // 2,) * 2, grid.instrument.pixel_scale)
+    pupil = _extent((grid.pupil,) * 2, ((grid.pupil - 1) / 2,) * 2, grid.pitch)
+    low, lit = observed.halo / 10, np.where(grid.aperture > 0.5 * grid.aperture.max(), 1, np.nan)
+
+    def light(axes: Axes, image: NDArray, title: str) -> None:
+        norm = LogNorm(low, max(observed.image.max(), 10 * low))
+        _show(axes, image.clip(low), sky, title, "electrons", SKY, norm=norm, aspect="equal")
+
+    top[0].remove()
+    light(top[2], observed.data[draws.index], f"Data: frame {draws.index}")
+    light(top[3], observed.image, "Data: mean frame")
+    radii = np.arange(grid.side // 2)
+    for n, image in enumerate([observed.image, *draws.mean]):
+        style = {"label": f"sample {n}", "lw": 1} if n else {"label": "data", "color": "k"}
+        top[1].semilogy(
+            radii * grid.instrument.pixel_scale, observed.profile(image)[radii], **style
+        )
+    top[1].set(xlabel="separation (mas)", ylabel="electrons", title="Profile of the mean frame")
+    top[1].legend(ncols=1 + count // 5)
+    phases = lit * draws.wavefront
+    phases -= np.nanmean(phases, (1, 2), keepdims=True)
+    limit = 3 * float(np.nanstd(phases))
+    for n, row in enumerate(rows):
+        share, name = (draws.object[n] / draws.object[n].sum()).clip(1e-7), f"Sample {n + 1}"
+        style = {"norm": LogNorm(1e-7, 1), "aspect": "equal"}
+        _show(row[0], share, sky, f"{name}: object", "share of the light", SKY, **style)
+        style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "aspect": "equal"}
+        _show(row[1], phases[n], pupil, f"{name}: wavefront", "rad", PUPIL, **style)
+        light(row[2], draws.frame[n], f"{name}: frame")
+        light(row[3], draws.mean[n], f"{name}: mean frame")
+    return figure
 
 
 def _row() -> tuple[Figure, list[Axes]]:
