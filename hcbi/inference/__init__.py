@@ -6,6 +6,7 @@ from typing import Any
 from hcbi.inference.settings import Inference
 
 _HOMES = {
+    "Pilot": "pilot",
     "Reconstruction": "reconstruction",
     "check": "run",
     "draw_prior": "draws",

@@ -6,11 +6,13 @@ minimum deep enough to hold the chain. The stages are:
 
 apart
     Each chunk has a static phase of its own, and so settles on either twin unhindered.
+guided
+    In place of that, the chunks are given a pilot's static phase, which holds still.
 join
     The chunks share one static phase and learn the spectrum, until they agree where they meet.
 cool
     β rises, and sources and the pupil's shading join the fit. If the chunks still disagree, the
-    search is heated again, for longer.
+    search starts again, hotter.
 chill
     β reaches one, on a finer pupil and in all colours, with the floor fitted.
 sky
@@ -19,6 +21,7 @@ settle, measure
     Any fainter peaks of that score are fitted too, then averaged. The map stays as it is.
 """
 
+from enum import Flag, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +30,36 @@ from hcbi.inference.first_guess import Guess
 from hcbi.inference.observed import Observed
 
 HOT_STEPS, COLD_STEPS = 40, 20
-CHILL_ROUNDS, SKY_ROUNDS, SETTLE_ROUNDS = 4, 6, 4
+APART_ROUNDS, JOIN_ROUNDS, CHILL_ROUNDS, SKY_ROUNDS, SETTLE_ROUNDS = 4, 20, 4, 6, 4
+USUAL_LIFETIME = 4.0  # frames
 
 Span = tuple[float, float]
+
+
+class Task(Flag):
+    """What a round does besides moving the wavefront of each frame."""
+
+    NONE = 0
+    STATIC = auto()  # move one static phase for all chunks
+    SPECTRA = auto()  # learn the spectra
+    SKY = auto()  # fit the sources and the pupil's shading
+    SOURCES = auto()  # add and drop sources
+    COLD = auto()  # use the fine pupil and all colours; while hot, less is enough
+    MAP = auto()  # add to the detection map
+    MEAN = auto()  # add to the mean wavefront and sources
+
+
+_FIT = Task.STATIC | Task.SKY
+STAGES = {
+    "apart": Task.NONE,
+    "guided": Task.NONE,
+    "join": Task.STATIC | Task.SPECTRA,
+    "cool": _FIT | Task.SPECTRA | Task.SOURCES,
+    "chill": _FIT | Task.SPECTRA | Task.SOURCES | Task.COLD,
+    "sky": _FIT | Task.COLD | Task.MAP | Task.MEAN,
+    "settle": _FIT | Task.COLD,
+    "measure": _FIT | Task.COLD | Task.MEAN,
+}
 
 
 class Round(NamedTuple):
@@ -41,23 +71,26 @@ class Round(NamedTuple):
     friction: float
     floor: float | None = None
 
-    @property
-    def cold(self) -> bool:
-        """Whether the pupil is fine and has all colours. While hot, less is enough."""
-        return self.stage in ("chill", "sky", "settle", "measure")
+    def does(self, task: Task) -> bool:
+        """Whether the round's stage has this task."""
+        return task in STAGES[self.stage]
 
     @property
     def work(self) -> float:
         """Roughly, in one-colour gradients."""
-        return self.steps * (2.7 if self.cold else 1.0)
+        return self.steps * (2.7 if self.does(Task.COLD) else 1.0)
 
 
-def schedule(observed: Observed, guess: Guess, effort: float, attempt: int) -> list[Round]:
-    """The rounds of an attempt, counted from 0. Later ones start hotter and search for longer."""
+def schedule(
+    observed: Observed, guess: Guess, effort: float, attempt: int, *, guided: bool = False
+) -> list[Round]:
+    """The most rounds that an attempt, counted from 0, may take."""
     # How much one frame says about its speckles: one for a halo of 7 e⁻ under 3 e⁻ of noise.
     brightness = observed.halo**2 / (observed.halo + observed.grid.read_variance) / 3
     # A generous floor smooths the search. Read noise does that for a faint star.
-    generous, longer = min(brightness / 0.04, 1) * guess.frozen, 1 + attempt
+    generous = min(brightness / 0.04, 1) * guess.frozen
+    # Slow speckles are seen in more frames, and so freeze at a lower β.
+    slow = max(guess.lifetime / USUAL_LIFETIME, 1) ** 0.7 * (1 + attempt) ** 0.5
 
     def hot(stage: str, count: float, heat: Span, floor: Span) -> list[Round]:
         count = max(round(effort * count), 1)
@@ -65,9 +98,10 @@ def schedule(observed: Observed, guess: Guess, effort: float, attempt: int) -> l
         floors = generous * np.geomspace(*floor, count)
         return [Round(stage, HOT_STEPS, b, 0.01, f) for b, f in zip(betas, floors, strict=True)]
 
-    plan = hot("apart", 5 * longer, (0.04 / longer**0.5, 0.048), (0.5, 0.5))
-    plan += hot("join", 4 * longer, (0.052, 0.07), (0.45, 0.4))
-    plan += hot("cool", 4, (0.085, 0.25), (0.3, 0.07))
+    first = ("guided", 5) if guided else ("apart", APART_ROUNDS * (1 + attempt))
+    plan = hot(*first, (0.04 / slow, 0.046 / slow), (0.62, 0.62))
+    plan += hot("join", JOIN_ROUNDS, (0.052 / slow, 0.066 / slow), (0.58, 0.5))
+    plan += hot("cool", 4, (0.075 / slow, 0.25), (0.38, 0.07))
     count = max(round(1.5 * np.log(1 / plan[-1].beta)), 2)
     betas = np.geomspace(plan[-1].beta, 1, count + 1)[1:]
     plan += [Round("chill", COLD_STEPS, beta, 0.07, 0.035 * generous) for beta in betas]

@@ -1,7 +1,7 @@
 """Find the true wavefront by cooling a Langevin chain, then fit the sky with it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from hcbi.errors import InferenceError
 from hcbi.inference import sky_fit, sources, twins
-from hcbi.inference.cooling import Round, schedule
+from hcbi.inference.cooling import Round, Task, schedule
 from hcbi.inference.evidence import Evidence, significance
 from hcbi.inference.first_guess import Guess, phase_information
 from hcbi.inference.observed import Observed
 from hcbi.inference.own_fit import OwnFit
+from hcbi.inference.pilot import Pilot
 from hcbi.inference.refinement import coarse_chain, coarse_spectra, refined_chain
 from hcbi.inference.settings import Inference
 from hcbi.inference.team import Team
@@ -21,7 +22,10 @@ from hcbi.inference.wind import learn_spectra
 from hcbi.model.atmosphere import hartley
 from hcbi.model.object import render
 
-SURE, FOUND = 0.3, 0.2  # agreement that ends the search early, and that counts as found
+# The agreement of the recent draws' mean that ends the search, and that counts as found.
+SURE, FOUND = 0.4, 0.26
+MEMORY = 0.8  # of that mean, from round to round
+LONGEST_STEP = 1.0
 
 
 @dataclass
@@ -38,7 +42,8 @@ class Tally:
     round: int = 0
     size: float = 1.0
     chi2: float = np.nan
-    agreement: float = 0.0
+    ends: Any = 0.0
+    pilot: dict[str, Any] = field(default_factory=dict)
     pace: Any = None
     source_sums: Any = None
     count: int = 0
@@ -78,6 +83,7 @@ class Start:
     agreement: float
     found: bool
     attempts: int
+    pilot: dict[str, Any]  # the fields of a `Pilot`
 
 
 class HotStart:
@@ -92,11 +98,15 @@ class HotStart:
         seed: int,
         team: Team,
         own: OwnFit | None = None,
+        pilot: Pilot | None = None,
     ) -> None:
         self.own = own or OwnFit(observed)
         self.observed, self.guess, self.inference = observed, guess, inference
         self._options = {"seed": seed, "team": team}
         self.chain = coarse_chain(observed, guess, **self._options)
+        self._guided = pilot is not None and pilot.fits(self.chain)
+        if pilot and self._guided:
+            pilot.guide(self.chain)
         plain, self._least = sources.thresholds(guess)
         first = sources.plain_sources(observed, guess, inference.inner_radius, plain)
         self.tally = Tally(guess.floor, first)
@@ -104,8 +114,10 @@ class HotStart:
         self.testable = not guess.blurred and guess.lifetime > 1.3
 
     def plan(self) -> list[Round]:
-        """The rounds of the present attempt."""
-        return schedule(self.observed, self.guess, self.inference.effort, self.tally.attempt)
+        """The most rounds that the present attempt may take."""
+        attempt, effort = self.tally.attempt, self.inference.effort
+        guided = self._guided and attempt == 0
+        return schedule(self.observed, self.guess, effort, attempt, guided=guided)
 
     def rounds(self) -> Iterator[Round]:
         """Run the remaining rounds, yielding after each."""
@@ -114,22 +126,24 @@ class HotStart:
             now = plan[tally.round]
             self._play(now)
             tally.round += 1
-            stages = [later.stage for later in plan]
-            content = (
-                tally.agreement > (SURE if now.stage == "join" else FOUND) or not self.testable
-            )
-            if now.stage == "join" and content:
-                tally.round = stages.index("cool")
-            elif tally.round == stages.index("chill") and not content:
+            first = [later.stage for later in plan].index
+            if tally.round < first("cool") and self.chain.joined and self._agrees(SURE):
+                tally.round = first("cool")
+            elif tally.round == first("chill") and not self._agrees(FOUND):
                 self._try_again()
-            elif tally.round == stages.index("settle") and not self._add_faint_sources():
+            elif tally.round == first("settle") and not self._add_faint_sources():
                 tally.round = len(plan)
             yield now
+
+    def _agrees(self, least: float) -> bool:
+        """On a faint star, single draws scatter widely about the truth; their mean does not."""
+        return twins.agreement(self.tally.ends) > least or not self.testable
 
     def _try_again(self) -> None:
         chain, tally = self.chain, self.tally
         if tally.attempt + 1 < self.inference.attempts:
             tally.attempt, tally.round, chain.joined = tally.attempt + 1, 0, False
+            tally.ends = 0.0
             # A spectrum learned from a wrong wavefront has widened to fit it.
             chain.moving_power, chain.static_power = coarse_spectra(chain.grid.screen, self.guess)
             chain.shading.field[:] = 0
@@ -137,29 +151,31 @@ class HotStart:
                 chunk.static.field = chain.static.field.copy()
 
     def _refine(self) -> None:
+        self.tally.pilot, self.tally.ends = vars(Pilot.of(self.chain)), 0.0
         self.chain = refined_chain(self.chain, self.observed, self.guess, **self._options)
 
     def _play(self, now: Round) -> None:
-        if now.cold and not self.chain.grid.fine:
+        if now.does(Task.COLD) and not self.chain.grid.fine:
             self._refine()
         chain, tally = self.chain, self.tally
         if now.floor is not None:
             tally.floor = self.guess.floor + now.floor * self.observed.halo
-        if now.stage != "apart" and not chain.joined:
+        if now.does(Task.STATIC) and not chain.joined:
             twins.join(chain)
-        chain.shaded = now.stage not in ("apart", "join")
         self.own.prepare(chain, tally, now)
         # The first fall towards the data frees energy, which friction has to take away.
         self._run(now._replace(friction=0.05) if chain.steps == 0 else now)
         self.own.learn(chain, now)
-        if chain.shaded:
+        if now.does(Task.SKY):
             self._fit_sky(now)
-        if now.stage in ("join", "cool", "chill"):
-            learn_spectra(chain)
-        if not now.cold:
+        if now.does(Task.SPECTRA):
+            learn_spectra(chain, shading=now.does(Task.SKY))
+        if not now.does(Task.COLD):
             twins.align_frames(chain)
-        tally.agreement = twins.agreement(chain) if chain.joined else 0.0
-        tally.agreement_sum += tally.agreement * (now.stage == "sky")
+        if chain.joined:
+            ends = twins.ends(chain)
+            tally.ends = MEMORY * tally.ends + ends
+            tally.agreement_sum += twins.agreement(ends) * now.does(Task.MAP)
 
     def _fit_sky(self, now: Round) -> None:
         chain, tally, grid = self.chain, self.tally, self.observed.grid
@@ -169,15 +185,15 @@ class HotStart:
         tally.sources = sources.move(shown, step * abs(tally.pace)[:, None])
         if now.floor is None:
             tally.floor = sky_fit.step_floor(tally.floor, evidence, self.observed)
-        if now.stage == "sky":
+        if now.does(Task.MAP):
             tally.count += 1
             tally.evidence_sum = tally.evidence_sum + np.array(evidence)
             tally.sky_sum = tally.sky_sum + render(shown, grid.side)
-        if now.stage in ("sky", "measure"):
+        if now.does(Task.MEAN):
             chain.add_to_mean()
             tally.snapshots += 1
             tally.source_sums += np.column_stack([tally.sources, np.ones(len(shown))])
-        elif now.stage != "settle":
+        if now.does(Task.SOURCES):
             limits = self.inference.inner_radius, self._least
             tally.revise(
                 *sources.revise(tally.sources, significance(evidence, grid), grid, *limits)
@@ -205,16 +221,9 @@ class HotStart:
         before = chain.snapshot()
         while tally.size > 0.05:
             with np.errstate(all="ignore"):
-                tally.chi2 = chain.run(
-                    now.steps,
-                    information,
-                    beta=now.beta,
-                    size=tally.size,
-                    friction=now.friction,
-                    colours=grid.colours if now.cold else 1,
-                )
+                tally.chi2 = chain.run(now, information, tally.size)
                 if chain.temperature() < 1.8 and np.isfinite(tally.chi2):
-                    tally.size = min(1.04 * tally.size, 1.0)
+                    tally.size = min(1.04 * tally.size, LONGEST_STEP)
                     return
             chain.restore(before)
             tally.size, now = 0.8 * tally.size, now._replace(friction=max(2 * now.friction, 0.05))
@@ -262,6 +271,7 @@ class HotStart:
             sky=tally.sky_sum / tally.count,
             evidence=tally.evidence_sum / tally.count,
             agreement=agreement,
-            found=agreement > FOUND or not self.testable,
+            found=self._agrees(FOUND),
             attempts=tally.attempt + 1,
+            pilot=tally.pilot,
         )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import float32 as f4
 from numpy.typing import NDArray
 
+from hcbi.inference.cooling import Round, Task
 from hcbi.inference.gradient import Frames, gradient
 from hcbi.inference.observed import Observed
 from hcbi.inference.oscillator import Oscillator, scales
@@ -61,11 +62,11 @@ class Chain:
         Prior variances of the Hartley modes in rad², (frequency, ky, kx) and (ky, kx).
     joined : bool
         Whether all chunks share `static`, in place of their own static phases.
-    shading, shading_power, shaded
-        The logarithm of what multiplies the stated aperture, its spectrum, and whether it moves.
+    shading, shading_power
+        The logarithm of what multiplies the stated aperture, and its spectrum.
     """
 
-    _SHARED = ("moving_power", "static_power", "shading_power", "joined", "shaded", "steps")
+    _SHARED = ("moving_power", "static_power", "shading_power", "joined", "steps")
 
     def __init__(
         self, observed: Observed, moving: Array, static: Array, *, seed: int, team: Team
@@ -77,7 +78,7 @@ class Chain:
         ]
         self.static, self.joined = Oscillator(static, (seed, 3, 0)), False
         self.shading_power = (SHADING**2 / (1 + (self.grid.cycles / 8) ** 2)).astype(f4)
-        self.shading, self.shaded = Oscillator(0 * static, (seed, 3, 1)), False
+        self.shading = Oscillator(0 * static, (seed, 3, 1))
         self.steps, self._pixels = 0, float(observed.weight.sum(dtype=float))
         self.gradient = gradient  # a resolved star brings its own
 
@@ -85,21 +86,13 @@ class Chain:
         """The static phase that a chunk's frames see."""
         return self.static if self.joined else chunk.static
 
-    def run(
-        self,
-        count: int,
-        information: NDArray,
-        *,
-        beta: float,
-        size: float,
-        friction: float,
-        colours: int,
-    ) -> float:
-        """Take `count` steps of length `size`, and return the last χ² per pixel.
+    def run(self, now: Round, information: NDArray, size: float) -> float:
+        """Take a round's steps, of length `size`, and return the last χ² per pixel.
 
         `information` is one frame's, at β = 1. A radian of oscillation is a length of one.
         """
-        grid, information = self.grid, beta * information
+        grid, beta, friction = self.grid, now.beta, now.friction
+        information, colours = beta * information, grid.colours if now.does(Task.COLD) else 1
         optics, pupil = (
             make_optics(replace(grid, colours=colours)),
             np.s_[: grid.pupil, : grid.pupil],
@@ -124,10 +117,10 @@ class Chain:
 
         self.team.map(start, self.chunks)
         shared = [(self.static, self.static_power), (self.shading, self.shading_power)]
-        shared = shared[: self.joined + self.shaded]
+        shared = shared[: now.does(Task.STATIC) + now.does(Task.SKY)]
         for oscillator, power in shared:
             oscillator.start(*scales(power, grid.frames * information))
-        for _ in range(count):
+        for _ in range(now.steps):
             optics[0][:] = stated * fold_pupil(np.exp(self.shading.field[pupil]))
             pull = self.team.sum(self.team.map(advance, self.chunks))
             for (oscillator, _), force in zip(shared, pull, strict=False):

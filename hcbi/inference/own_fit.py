@@ -15,7 +15,7 @@ from scipy import ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
 from hcbi.inference import sky_fit
-from hcbi.inference.cooling import Round
+from hcbi.inference.cooling import Round, Task
 from hcbi.inference.evidence import CORE_SIGMA, RESPONSE, Evidence
 from hcbi.inference.first_guess import Guess, phase_information
 from hcbi.inference.langevin import Chain
@@ -104,7 +104,7 @@ class OwnFit:
             lambda x: now.beta / GAIN * curvature(x),
             now.beta * score,
         )
-        if now.stage in ("sky", "measure"):
+        if now.does(Task.MEAN):
             state["sum"] = {k: state["sum"].get(k, 0) + x for k, x in state["object"].items()}
             state["count"] += 1
 

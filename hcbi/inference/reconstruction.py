@@ -14,6 +14,7 @@ from hcbi.frames import Sequence
 from hcbi.inference.checkpoint import State
 from hcbi.inference.evidence import CORE_SIGMA, Evidence, significance
 from hcbi.inference.observed import Observed
+from hcbi.inference.pilot import Pilot
 from hcbi.inference.settings import FILES, Inference
 from hcbi.inference.sources import at_sources
 from hcbi.inference.summary import parameter_table
@@ -62,6 +63,8 @@ class Reconstruction:
     agreement : float
         Of neighbouring chunks on the phase: about 0.6 when it is wholly found. It is NaN for
         long exposures, and 0 without a hot start.
+    pilot : Pilot or None
+        For `reconstruct` on other frames. None unless a hot start has found the wavefront.
     diagnostics : dict
     observed : Observed
         The frames as they were fitted, with the model's `grid`.
@@ -84,6 +87,7 @@ class Reconstruction:
     static_power: NDArray
     found: bool
     agreement: float
+    pilot: Pilot | None
     diagnostics: dict[str, Any]
     observed: Observed
 
@@ -201,6 +205,7 @@ def conclude(
         static_power=start["static_power"] if start else np.zeros_like(grid.cycles),
         found=bool(start["found"]) if start else True,
         agreement=start["agreement"] if start else 0.0,
+        pilot=Pilot(**start["pilot"]) if start and start["found"] else None,
         diagnostics=diagnostics,
         observed=observed,
     )

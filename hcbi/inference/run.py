@@ -21,6 +21,7 @@ from hcbi.inference.observed import Observed, observe
 from hcbi.inference.observed import check as check_frames
 from hcbi.inference.own_fit import OwnFit, evaluate, filled
 from hcbi.inference.own_priors import OwnPriors, load_priors
+from hcbi.inference.pilot import Pilot
 from hcbi.inference.preconditioner import metric_diagonal
 from hcbi.inference.prior_names import PARTS
 from hcbi.inference.progress import Progress
@@ -51,6 +52,7 @@ def reconstruct(
     *,
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
+    pilot: Pilot | None = None,
     comm: Any = None,
     progress: bool = True,
 ) -> Reconstruction:
@@ -64,6 +66,8 @@ def reconstruct(
         Fixes the result, whatever the number of ranks and threads, on one type of CPU.
     checkpoint : path, optional
         A file to save the state in, and to resume from if it exists.
+    pilot : Pilot, optional
+        Of a reconstruction a few seconds away, or of a calibrator star.
     comm : MPI communicator, optional
         All its ranks call with the same arguments, and get the same result.
     progress : bool
@@ -90,8 +94,9 @@ def reconstruct(
         if len(set(team.gather([identity]))) > 1:
             raise InputError("the priors differ between the ranks; seed any random numbers in them")
         unnamed = replace(inference, **dict.fromkeys(PARTS))
-        saved = Checkpoint(checkpoint, fingerprint(observed, unnamed, seed, identity), team)
-        job = _Job(sequence, observed, inference, priors, own, seed, team, saved, bar)
+        guide = pilot and (pilot.static.tobytes(), pilot.calibrates)
+        saved = Checkpoint(checkpoint, fingerprint(observed, unnamed, seed, identity, guide), team)
+        job = _Job(sequence, observed, inference, priors, own, seed, pilot, team, saved, bar)
         return conclude(sequence, observed, inference, _with_own(job.finish(saved.load()), own))
 
 
@@ -121,6 +126,7 @@ class _Job:
     priors: Callable[[Grid], OwnPriors]
     own: OwnPriors
     seed: int
+    pilot: Pilot | None
     team: Team
     checkpoint: Checkpoint
     progress: Progress
@@ -148,7 +154,13 @@ class _Job:
     def _hot_start(self, state: State, own: OwnFit) -> Start:
         guess = own.guess(first_guess(self.observed))
         search = HotStart(
-            self.observed, guess, self.inference, seed=self.seed, team=self.team, own=own
+            self.observed,
+            guess,
+            self.inference,
+            seed=self.seed,
+            team=self.team,
+            own=own,
+            pilot=self.pilot,
         )
         if state:
             search.restore(state)

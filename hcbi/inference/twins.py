@@ -76,22 +76,25 @@ def join(chain: Chain) -> None:
     chain.joined = True
 
 
-def agreement(chain: Chain) -> float:
+def ends(chain: Chain) -> NDArray:
+    """The fine moving phase of each chunk's first two and last two frames, (4, chunk, cell)."""
+    grid, team = chain.grid, chain.team
+    mean = team.sum(chunk.moving.field[: chunk.length].sum(0) for chunk in chain.chunks)
+
+    def of(chunk: Chunk) -> list[NDArray]:
+        screens = chunk.moving.field[: chunk.length][[0, 1, -2, -1]] - mean / grid.frames
+        return [_fine(screen, grid).ravel() for screen in screens]
+
+    return np.stack(team.gather(team.map(of, chain.chunks)), 1)
+
+
+def agreement(ends: NDArray) -> float:
     """How well neighbouring chunks agree on the moving phase where they meet, from 0 to 1.
 
-    They never see each other's frames or moving phase. Two independent draws from a posterior
-    correlate as well with each other as each does with the truth, so this tells without the truth
-    whether the wavefront is found. It allows for the phase's own change from frame to frame.
+    They never see each other's frames or moving phase, so they agree only through the truth: this
+    is about the square of their correlation with it. It allows for the phase's own change from
+    frame to frame.
     """
-    grid = chain.grid
-
-    def ends(chunk: Chunk) -> list[NDArray]:
-        field = chunk.moving.field[: chunk.length]
-        fine = [_fine(screen, grid).ravel() for screen in field[[0, 1, -2, -1]] - field.mean(0)]
-        return [screen / (np.linalg.norm(screen) + 1e-30) for screen in fine]
-
-    first, second, penultimate, last = np.stack(
-        chain.team.gather(chain.team.map(ends, chain.chunks)), 1
-    )
+    first, second, penultimate, last = ends / (np.linalg.norm(ends, axis=-1)[..., None] + 1e-30)
     within = np.mean([(first * second).sum(1), (penultimate * last).sum(1)])
     return float(np.mean((last[:-1] * first[1:]).sum(1)) / max(within, 0.1))

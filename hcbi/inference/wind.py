@@ -17,7 +17,7 @@ LAYERS, LAYER_SIGNIFICANCE, LAYER_GAIN = 5, 4.0, 10.0
 OVER_RELAXATION, SMOOTHING = 1.5, (0.5, 1.2, 1.2)
 
 
-def learn_spectra(chain: Chain) -> None:
+def learn_spectra(chain: Chain, *, shading: bool) -> None:
     """Update the moving and the static spectrum from the last run of a joined chain."""
     grid = chain.grid
     excess = chain.team.sum(chunk.moving.excess for chunk in chain.chunks) / grid.chunks
@@ -29,7 +29,7 @@ def learn_spectra(chain: Chain) -> None:
     smooth = ndimage.gaussian_filter(excess, SMOOTHING, mode="wrap")
     chain.moving_power = (power * smooth.clip(0.5, 2) ** OVER_RELAXATION).astype(np.float32)
     chain.static_power = _isotropic_step(grid, chain.static_power, chain.static.excess)
-    if chain.shaded:
+    if shading:
         chain.shading_power = _isotropic_step(grid, chain.shading_power, chain.shading.excess)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hcbi.inference import Inference, twins, wind
+from hcbi.inference.cooling import Round
 from hcbi.inference.first_guess import first_guess
 from hcbi.inference.langevin import Chain
 from hcbi.inference.observed import observe
@@ -24,7 +25,7 @@ def test_with_no_likelihood_the_chain_samples_the_prior(chain):
     for chunk in chain.chunks:
         chunk.moving.field[:] = 0
     for steps in (40, 100):
-        chain.run(steps, np.zeros_like(chain.static_power), beta=0, size=1, friction=0.1, colours=1)
+        chain.run(Round("apart", steps, 0.0, 0.1), np.zeros_like(chain.static_power), 1.0)
     assert chain.chunks[0].moving.excess.mean() == pytest.approx(1, abs=0.02)
 
 
@@ -45,10 +46,10 @@ def test_chunks_on_other_twins_are_joined_on_one(chain):
 
 
 def test_unrelated_chunks_disagree_and_continuous_ones_agree(chain):
-    assert abs(twins.agreement(chain)) < 0.15
+    assert abs(twins.agreement(twins.ends(chain))) < 0.15
     first, second = chain.chunks
     second.moving.field[: second.length] = first.moving.field[: first.length][::-1]
-    assert twins.agreement(chain) > 0.95
+    assert twins.agreement(twins.ends(chain)) > 0.95
 
 
 def test_a_layer_too_faint_for_any_one_mode_is_found(chain):
