@@ -16,27 +16,35 @@ from scipy import linalg, ndimage
 from hcbi.inference.evidence import Evidence, Significance, significance
 from hcbi.inference.sources import at_sources
 from hcbi.model.grid import Grid
-from hcbi.model.object import render, render_slopes
+from hcbi.model.mean_frame import TAPER, MeanFrame
+from hcbi.model.object import render_slopes
 
 FIELD, RIM = 7.0, 1.2  # λ/D: the fitted square's half-width, and its margin that is not searched
 COLOURS = 4  # a broad band's shortest wavelengths set the sharpest detail
-MODEL_ERROR = 0.01
-# Prior widths: the static phase in rad, the aperture's logarithm, and that at its edges.
-PHASE, SHADING, EDGES = 0.5, 0.1, 0.3
-# The share of those widths by which two stars may differ.
-PHASE_DRIFT, SHADING_DRIFT = 0.4, 0.1
+MODEL_ERROR = 0.003
 TRIAL_ABOVE, KEEP_ABOVE, MOST_TRIALS = 4.0, 6.0, 6
 SOURCE_STEP = np.array([0.5, 0.5, 0.1])  # pixels, pixels, contrast
-# Cutting off a bright core's spectrum rings along rows and columns. This filter ends that.
-TAPER = np.outer([1, 2, 1], [1, 2, 1]) / 16
 
 
 class Near(NamedTuple):
-    """What the mean frame says within `radius` pixels of the star. Maps are NaN beyond that."""
+    """What the mean frame says within `radius` pixels of the star. The maps are NaN beyond that.
 
-    sources: NDArray
-    found: Significance
-    radius: float
+    They are those of `Significance`. With a radius of zero, it says nothing.
+    """
+
+    sources: NDArray = np.zeros((0, 3))
+    residual: NDArray | float = np.nan
+    error: NDArray | float = np.nan
+    radius: float = 0.0
+
+    def holds(self, sources: NDArray) -> NDArray[np.bool_]:
+        """Which of some sources lie within the radius."""
+        return np.hypot(*sources.T[:2]) < self.radius
+
+    def patch(self, found: Significance) -> Significance:
+        """The maps of a whole field, with these in their middle."""
+        pairs = (self.residual, found.residual), (self.error, found.error)
+        return Significance(*(np.where(np.isnan(inner), outer, inner) for inner, outer in pairs))
 
 
 @dataclass
@@ -65,11 +73,11 @@ def fit_near(grid: Grid, image: NDArray, calibrator: NDArray, inner_radius: floa
     second, _, found = _search(model, second, image[square], searched)
     maps = (np.where(model.grid.rings < radius, x, np.nan) for x in (found.residual, found.error))
     padded = (np.pad(x, margin, constant_values=np.nan) for x in maps)
-    return Near(second.sources, Significance(*padded), radius)
+    return Near(second.sources, *padded, radius)
 
 
 def _search(
-    model: "MeanFrame", fit: _Fit, image: NDArray, searched: NDArray[np.bool_]
+    model: MeanFrame, fit: _Fit, image: NDArray, searched: NDArray[np.bool_]
 ) -> tuple[_Fit, NDArray, Significance]:
     """Add sources one by one. Each raises the scatter that judges it, so is fitted on trial."""
     grid = model.grid
@@ -91,7 +99,7 @@ def _search(
 
 
 def _converge(
-    model: "MeanFrame", fit: _Fit, image: NDArray, dampings: tuple[float, ...]
+    model: MeanFrame, fit: _Fit, image: NDArray, dampings: tuple[float, ...]
 ) -> tuple[_Fit, NDArray, Evidence]:
     """One step for each factor on the noise. Return the residual, and the marginal evidence."""
     grid, flux = model.grid, image.sum()
@@ -118,84 +126,3 @@ def _converge(
     )
     maps = np.array([psfs.T @ pull, np.square(whitened).sum(0), 0 * data, 1 + 0 * data])
     return replace(fit, xi=xi, sources=sources), left, Evidence(*maps.reshape(4, *image.shape))
-
-
-class MeanFrame:
-    """A tapered mean frame of unit flux: static PSF * halo * sky + a smooth floor.
-
-    The standard normal latents are, in order, those of the static phase, of the aperture's
-    logarithm, of the halo's pixels and of the floor.
-    """
-
-    def __init__(self, grid: Grid) -> None:
-        self.grid, side = grid, grid.side
-        y, x = np.nonzero(grid.aperture)
-        self._aperture, pixels = grid.aperture[y, x], np.arange(side) - side // 2
-        axes = [(node[0], grid.fourier_matrix(*node, pixels)) for node in grid.band]
-        self._colours = [
-            (k, (m[:, None, y] * m[:, x]).reshape(side**2, -1).astype("c8")) for k, m in axes
-        ]
-
-        def root(rms: float, slope: float, extra: NDArray | float = 0.0) -> NDArray:
-            power = (1 + (grid.cycles / 2) ** 2) ** -slope
-            lagged = np.fft.ifft2(rms**2 * power / power.mean()).real
-            alone = np.eye(len(y)) * (extra + 1e-6)
-            return linalg.cholesky(lagged[y[:, None] - y, x[:, None] - x] + alone, lower=True)
-
-        self._phase = root(PHASE, 1.5)
-        self._shading = root(SHADING, 1.0, EDGES**2 * (self._aperture < 0.95 * grid.aperture.max()))
-        lag = np.subtract.outer(np.arange(side), np.arange(side)) + side // 2 + side
-        self._lags = (3 * side * lag[:, None, :, None] + lag[:, None]).reshape(side**2, -1)
-        self._point = 1.0 * (grid.radius == 0)
-        self._typical_halo, self._halo = self._halo_prior()
-        knots = np.linspace(-side / 2, side / 2, 6)
-        bumps = np.exp(-0.5 * ((pixels[:, None] - knots) / (knots[1] - knots[0])) ** 2)
-        self._floor = FLOOR * np.kron(bumps, bumps)
-        sizes = [len(y), len(y), self._halo.shape[1], self._floor.shape[1]]
-        self.size, self._starts = sum(sizes), np.cumsum(sizes)[:-1]
-        self.is_phase = np.arange(self.size) < len(y)
-        self.drift = np.repeat([PHASE_DRIFT, SHADING_DRIFT, 1.0, 1.0], sizes)
-
-    def _halo_prior(self) -> tuple[NDArray, NDArray]:
-        """The typical blur by all that moves, (pixel,), and its even modes, (pixel, latent)."""
-        radius, side = self.grid.radius, self.grid.side
-        wings = (1 + (radius / 0.7) ** 2) ** -1.4
-        wings[0] = wings[:, 0] = 0  # these pixels have no opposite
-        wings = 0.3 * wings.ravel() / wings.sum()
-        opposite = np.roll(np.arange(side**2).reshape(side, side)[::-1, ::-1], 1, (0, 1)).ravel()
-        alone, core = np.diag(wings), ndimage.convolve(self._point, TAPER).ravel()
-        even = (alone + alone[opposite])[:, np.arange(side**2) <= opposite]
-        # Within the core a lopsided blur is no companion: a detector's tail, or uneven jitter.
-        odd = ODD * (alone - alone[opposite])[:, radius.ravel() < 0.8]
-        return 0.8 * core + wings, np.column_stack([core, even / 2**0.5, odd])
-
-    def _blur(self, image: NDArray) -> NDArray:
-        """The matrix, (pixel, pixel), that convolves with an image."""
-        side = self.grid.side
-        return np.pad(image.reshape(side, side), side).ravel()[self._lags]
-
-    def __call__(self, latents: NDArray, sources: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The frame, (pixel,); and its slopes by the latents, and by each pixel's contrast."""
-        phase, shading, halo, floor = np.split(latents, self._starts)
-        phase, amplitude = self._phase @ phase, self._aperture * np.exp(self._shading @ shading)
-        psf, by_phase, by_shading = 0.0, 0.0, 0.0
-        for wavenumber, transform in self._colours:
-            terms = transform * (amplitude * np.exp(1j * wavenumber * phase)).astype("c8")
-            field = terms.sum(1)
-            terms *= 2 * field.conj()[:, None]
-            psf += abs(field) ** 2
-            by_phase, by_shading = by_phase - wavenumber * terms.imag, by_shading + terms.real
-        halo = self._typical_halo + self._halo @ halo
-        sky = self._blur(self._point + render(sources, self.grid.side))
-        of_psf, of_halo = self._blur(sky @ halo), self._blur(sky @ psf)
-        slopes = [
-            of_psf @ by_phase @ self._phase,
-            of_psf @ by_shading @ self._shading,
-            of_halo @ self._halo,
-            self._floor,
-        ]
-        star = self._blur(psf) @ halo
-        return sky @ star + self._floor @ floor, np.hstack(slopes), self._blur(star)
-
-
-FLOOR, ODD = 2e-5, 0.3

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hcbi.errors import InferenceError
 from hcbi.inference import sky_fit, sources, twins
+from hcbi.inference.calibrator import Near, fit_near
 from hcbi.inference.cooling import Round, Task, schedule
 from hcbi.inference.evidence import Evidence, significance
 from hcbi.inference.first_guess import Guess, phase_information
@@ -84,6 +85,7 @@ class Start:
     found: bool
     attempts: int
     pilot: dict[str, Any]  # the fields of a `Pilot`
+    near: dict[str, Any]  # the fields of a `Near`
 
 
 class HotStart:
@@ -109,6 +111,11 @@ class HotStart:
             pilot.guide(self.chain)
         plain, self._least = sources.thresholds(guess)
         first = sources.plain_sources(observed, guess, inference.inner_radius, plain)
+        self.near = Near()
+        if pilot and pilot.calibrates and guess.blurred:
+            # The chain's static aberration would mimic these sources, so it has to leave them be.
+            self.near = fit_near(observed.grid, observed.image, pilot.image, inference.inner_radius)
+        first = np.vstack([self.near.sources, first[~self.near.holds(first)]])
         self.tally = Tally(guess.floor, first)
         # Where speckles last no longer than a frame, chunks have nothing to agree on.
         self.testable = not guess.blurred and guess.lifetime > 1.3
@@ -181,6 +188,7 @@ class HotStart:
         chain, tally, grid = self.chain, self.tally, self.observed.grid
         evidence = self.own.with_knots(sky_fit.gather_evidence(chain, now.steps))
         shown, step = tally.sources, sources.newton_step(tally.sources, evidence, grid)
+        step[self.near.holds(shown)] = 0
         tally.pace = sources.hasten(step, tally.pace)
         tally.sources = sources.move(shown, step * abs(tally.pace)[:, None])
         if now.floor is None:
@@ -194,21 +202,22 @@ class HotStart:
             tally.snapshots += 1
             tally.source_sums += np.column_stack([tally.sources, np.ones(len(shown))])
         if now.does(Task.SOURCES):
-            limits = self.inference.inner_radius, self._least
-            tally.revise(
-                *sources.revise(tally.sources, significance(evidence, grid), grid, *limits)
-            )
+            self._revise(evidence, self._least)
+
+    def _revise(self, evidence: Evidence, least: float) -> bool:
+        """Drop the sources that have faded, and add peaks above `least`. Return whether any."""
+        tally, grid, near = self.tally, self.observed.grid, self.near
+        keep, new = sources.revise(
+            tally.sources, significance(evidence, grid), grid, self.inference.inner_radius, least
+        )
+        new = new[~near.holds(new)]
+        tally.revise(keep | near.holds(tally.sources), new)
+        return len(new) > 0
 
     def _add_faint_sources(self) -> bool:
         """Add the peaks of the finished map. Return whether there are any."""
-        tally, inner_radius = self.tally, self.inference.inner_radius
-        evidence = Evidence(*tally.evidence_sum / tally.count)
-        grid, least = self.observed.grid, sources.MEASURE_ABOVE
-        keep, new = sources.revise(
-            tally.sources, significance(evidence, grid), grid, inner_radius, least
-        )
-        tally.revise(keep, new)
-        return len(new) > 0
+        evidence = Evidence(*self.tally.evidence_sum / self.tally.count)
+        return self._revise(evidence, sources.MEASURE_ABOVE)
 
     def _run(self, now: Round) -> None:
         """Run the chain; if the steps prove too long, go back, shorten and damp them."""
@@ -274,4 +283,5 @@ class HotStart:
             found=self._agrees(FOUND),
             attempts=tally.attempt + 1,
             pilot=tally.pilot,
+            near=self.near._asdict(),
         )

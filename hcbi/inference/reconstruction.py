@@ -11,6 +11,7 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from hcbi.frames import Sequence
+from hcbi.inference.calibrator import Near
 from hcbi.inference.checkpoint import State
 from hcbi.inference.evidence import CORE_SIGMA, Evidence, significance
 from hcbi.inference.observed import Observed
@@ -159,7 +160,8 @@ def conclude(
         if start
         else (posterior["evidence"], posterior["companions"])
     )
-    found = significance(Evidence(*evidence), grid)
+    near = Near(**start["near"]) if start else Near()
+    found = near.patch(significance(Evidence(*evidence), grid))
     snr, error = (
         _on_sequence(x, observed, sequence, inference)
         for x in (found.including(fitted, grid), np.log(found.error))
