@@ -42,7 +42,7 @@ def pilot(sequence: Sequence, settings: Settings, output: Path | None, comm: Any
     fit = analysis.reconstruct(sequence, settings, output and output / CHECKPOINT, comm)
     if not (fit and fit.found):
         raise InputError("HCBI did not find the calibrator's wavefront; run without it")
-    learned = {"hcbi": dict(vars(fit.pilot))}
+    learned = {"hcbi": vars(fit.pilot.as_calibrator())}
     if output:
         from_lead(comm, write_state, output / PILOT, learned)
         from_lead(comm, (output / CHECKPOINT).unlink, True)
