@@ -75,7 +75,7 @@ class OwnFit:
         if (own := self.own.object) is None:
             sky_fit.show_sky(chain, tally.sources, tally.floor)
             return
-        if own.extended and now.cold and now.floor is not None:
+        if own.extended and now.does(Task.COLD) and now.floor is not None:
             # Both can explain smooth light, and the floor gives back only slowly what it has.
             tally.floor = np.zeros_like(tally.floor)
         keep = np.full(len(tally.sources), own.companions)
