@@ -61,8 +61,8 @@ for count in (600, 6000):
         for name, true in (("dx_mas", places[nearest].real), ("contrast", contrasts[nearest]))
     ]
     print(
-        f"  {len(rows)} of {len(truth)} found, down to {contrasts[nearest].min(initial=1):.1e}, and "
-        f"{len(table) - len(rows)} false; rms error over the stated one: {pulls[0]:.1f} in dx, "
+        f"  {len(rows)} of {len(truth)} found, down to {contrasts[nearest].min(initial=1):.1e}, "
+        f"and {len(table) - len(rows)} false; rms error over the stated one: {pulls[0]:.1f} in dx, "
         f"{pulls[1]:.1f} in contrast",
         flush=True,
     )

@@ -130,9 +130,7 @@ def reconstruct(
     if "hcbi" not in settings.methods:
         return None
     options = {"seed": settings.seed, "checkpoint": checkpoint, "comm": comm, "progress": progress}
-    if pilot is not None:
-        options["pilot"] = pilot
-    return inference.reconstruct(sequence, settings.inference, **options)
+    return inference.reconstruct(sequence, settings.inference, pilot=pilot, **options)
 
 
 def hcbi_map(fit: Reconstruction) -> Detection:

@@ -92,7 +92,7 @@ def _text_columns(text: str) -> dict[str, list[str]]:
     # A row between the header and the first number is the units, or else a spoiled angle.
     header = next((n for n in full[::-1] if n < first and _ANGLE.search(lines[n])), first - 1)
     names = [name.strip() for name in cells(lines[header])] if header in full else []
-    if names and header + 2 == first and re.search("deg|rad|°", lines[header + 1]):
+    if names and header + 2 == first and (width > 1 or re.search("deg|rad|°", lines[header + 1])):
         header += 1
         names = [f"{name} {unit}" for name, unit in zip(names, cells(lines[header]), strict=False)]
     rows = [cells(line) for line in lines[header + 1 :] if not line.startswith("#")]

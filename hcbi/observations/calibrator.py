@@ -23,6 +23,8 @@ def load(
     """Its first segment, checked, and the digests of its frames."""
     if "hcbi" not in settings.methods:
         raise InputError("a calibrator serves only HCBI; add hcbi to the methods")
+    if settings.inference.preset == "paper":
+        raise InputError("the paper's preset has no use for a calibrator")
     try:
         preparation = replace(settings.preparation, frames=":")
         recording = Recording.shared(frames, instrument, preparation, comm)
@@ -40,7 +42,7 @@ def pilot(sequence: Sequence, settings: Settings, output: Path | None, comm: Any
         return from_lead(comm, read_state, output / PILOT)
     stop_if_asked(comm)
     fit = analysis.reconstruct(sequence, settings, output and output / CHECKPOINT, comm)
-    if not (fit and fit.found):
+    if not (fit and fit.pilot):
         raise InputError("HCBI did not find the calibrator's wavefront; run without it")
     learned = {"hcbi": vars(fit.pilot.as_calibrator())}
     if output:

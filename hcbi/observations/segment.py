@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from hcbi.ranks import leads, together, world
 from hcbi.settings import QUICK
 from hcbi.skymap import SkyMap
 from hcbi.storage import State
+
+if TYPE_CHECKING:
+    from hcbi.inference.reconstruction import Reconstruction
 
 
 def analyse(
@@ -70,7 +73,9 @@ def analyse(
         fit = None
     if fit:
         state |= _from_fit(fit, shown=index == 0)
-        learned |= {"hcbi": vars(fit.pilot)} if fit.found and hasattr(fit, "pilot") else {}
+        # Long exposures, which have no agreement, must each be set against any calibrator itself.
+        if fit.pilot and not ("hcbi" in pilot and np.isnan(fit.agreement)):
+            learned["hcbi"] = vars(fit.pilot)
         maps |= analysis.hcbi_detection(fit, grid) or {FAILED: analysis.hcbi_map(fit)}
         with together(comm):
             if posterior and leads(comm):
@@ -107,7 +112,7 @@ def detection(state: State, name: str) -> Detection:
     return Detection(unpacked(stored, name), unpacked(stored, name, "error"), stored["tail"])
 
 
-def _from_fit(fit: Any, *, shown: bool) -> State:
+def _from_fit(fit: "Reconstruction", *, shown: bool) -> State:
     state: State = {"agreement": fit.agreement}
     if fit.found:
         state["object"] = packed(fit.object, fit.object_std)
