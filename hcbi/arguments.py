@@ -77,7 +77,8 @@ def make_parser() -> argparse.ArgumentParser:
         where = (
             "the folder for the results" if output == "DIR" else "writes NAME.fits and its truth"
         )
-        sub.add_argument("-o", "--output", type=Path, required=True, metavar=output, help=where)
+        needed = name != "run"  # which has a dry run
+        sub.add_argument("-o", "--output", type=Path, required=needed, metavar=output, help=where)
         return sub.add_argument
 
     run = command("run", "take frames to maps, candidates and a report")

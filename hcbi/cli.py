@@ -48,6 +48,8 @@ def _run(options: argparse.Namespace) -> str:
     more = {"settings": _settings(options, Settings()), "calibrator": options.calibrator}
     if options.dry_run:
         return str(forecast(*inputs, **more))
+    if options.output is None:
+        raise InputError("give the folder for the results with -o DIR; see hcbi run --help")
     if options.part:
         part, parts = options.part
         run_part(*inputs, output=options.output, part=part, parts=parts, **more)

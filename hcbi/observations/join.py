@@ -199,10 +199,8 @@ class Twins:
             except InputError:
                 continue
             settings = replace(plan.settings, methods=(), seed=plan.seed(segment))
-            survey, at = (
-                analysis.survey(sequence, settings, methods, None),
-                orientation.to_frames(places),
-            )
+            survey = analysis.survey(sequence, settings, methods, None)
+            at = orientation.to_frames(places)
             inside = np.isfinite(sample(survey.average, at, order=0))
             for name, sky in survey.rise(methods, at[inside], contrasts[inside], seed=seed).items():
                 means.setdefault(name, Mean(self.average)).add(sky, orientation)

@@ -91,7 +91,8 @@ class Run:
 
         def clear() -> None:
             # More frames or other angles may have changed the first segment.
-            if job.folder.record.get("checkpoint") != (name := plan.segments[0].name):
+            name = plan.segments[0].name
+            if CHECKPOINT in job.folder.names and job.folder.record.get("checkpoint") != name:
                 (job.path / CHECKPOINT).unlink(missing_ok=True)
                 job.folder.note(checkpoint=name)
 
