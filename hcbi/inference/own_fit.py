@@ -33,6 +33,7 @@ Latents = dict[str, NDArray]
 GAIN, MOMENTUM = 1.5, 0.7
 NEWTON_STEPS, DIRECTION_STEPS = 2, 40
 CURVATURE_FRAMES = 6
+HOT_SIGMA = 1.5  # λ/D
 # A resolved star lowers the speckles' contrast, down to this share. The guess takes that for floor.
 RESOLVED_CONTRAST = 0.6
 KNOT_RADIUS = 2.0  # λ/D; a peak that stands clear of all at this distance may be a point source
@@ -94,6 +95,10 @@ class OwnFit:
         if self.sky is None:
             return
         state, score = self.state, sky_fit.gather_evidence(chain, now.steps).score
+        own = self.own.object
+        if own and not (own.star or own.sources or now.does(Task.COLD)):
+            # Until the wavefront is found, fine structure would take the static speckles' place.
+            score = ndimage.gaussian_filter(score, HOT_SIGMA * chain.grid.instrument.sampling)
         curvature, shown = self._curvature(chain), evaluate(self.sky, state["object"])
         ahead = shown + MOMENTUM * (now.floor is None) * (shown - state.get("shown", shown))
         state["shown"] = shown

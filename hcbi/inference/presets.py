@@ -42,14 +42,17 @@ PAPER_PIXELS, DEFAULT_PIXELS = 1e-7, 1e-10
 
 
 SCHEDULES = {"default": Schedule(1, 2, 12, 1, 4), "paper": Schedule(12, 1, 15, 3, 10)}
+# Where the hot start has sampled another model than the user's, the way left to go is longer.
+SCHEDULES["own"] = Schedule(4, 2, 12, 2, 12)
 
 
-def schedule(inference: Inference) -> Schedule:
+def schedule(inference: Inference, own: OwnPriors) -> Schedule:
     """The preset's schedule, with what the user has set."""
     chosen = {
         name: getattr(inference, name) for name in ("iterations", "sample_pairs", "sampling_steps")
     }
-    return replace(SCHEDULES[inference.preset], **{k: v for k, v in chosen.items() if v})
+    kind = "own" if inference.preset == "default" and not own.in_chain else inference.preset
+    return replace(SCHEDULES[kind], **{k: v for k, v in chosen.items() if v})
 
 
 def _model(

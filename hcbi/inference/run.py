@@ -164,7 +164,7 @@ class _Job:
         )
         if state:
             search.restore(state)
-        later = presets.schedule(self.inference).iterations * sum(self._work())
+        later = presets.schedule(self.inference, self.own).iterations * sum(self._work())
         for done in search.rounds():
             rest, tally = search.plan()[search.tally.round :], search.tally
             self.progress.advance(
@@ -177,14 +177,14 @@ class _Job:
 
     def _work(self) -> list[float]:
         """Of an iteration: the sampling, then each Newton step."""
-        plan = presets.schedule(self.inference)
+        plan = presets.schedule(self.inference, self.own)
         sampling = plan.sample_pairs * plan.sampling_steps * METRIC_WORK
         newton = 3 * plan.sample_pairs * (plan.direction_steps + 2) * METRIC_WORK
         return [sampling] + [newton] * plan.newton_steps
 
     def _variational(self, model: Model, latents: dict[str, NDArray], state: State) -> State:
         observed, tuned, team = self.observed, self.inference.tuned, self.team
-        count = presets.schedule(self.inference).iterations
+        count = presets.schedule(self.inference, self.own).iterations
         data, weight = (
             np.asarray(x, "f4" if tuned else "f8") for x in (observed.data, observed.weight)
         )
@@ -228,7 +228,7 @@ class _Job:
         share: float,
     ) -> ift.ResidualSampleList:
         """One iteration from `latents`, with those not given at zero."""
-        plan, scheme = presets.schedule(self.inference), self.inference.scheme
+        plan, scheme = presets.schedule(self.inference, self.own), self.inference.scheme
         mean = filled(likelihood.domain, latents)
         with ift.random.Context(np.random.SeedSequence((self.seed, 5, iteration))):
             diagonal = metric_diagonal(model, self.observed, mean, likelihood, fade=share)
