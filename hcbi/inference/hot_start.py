@@ -24,9 +24,11 @@ from hcbi.model.atmosphere import hartley
 from hcbi.model.object import render
 
 # The agreement of the recent draws' mean that ends the search, and that counts as found.
-SURE, FOUND = 0.4, 0.26
+SURE, FOUND = 0.4, 0.3
+# A star so faint that the search runs at β = 1 has a broad posterior, and no false minima in it.
+FOUND_IF_FAINT = 0.15
+USUAL_JOINS = 3
 MEMORY = 0.8  # of that mean, from round to round
-LONGEST_STEP = 1.0
 
 
 @dataclass
@@ -119,12 +121,19 @@ class HotStart:
         self.tally = Tally(guess.floor, first)
         # Where speckles last no longer than a frame, chunks have nothing to agree on.
         self.testable = not guess.blurred and guess.lifetime > 1.3
+        self._enough = FOUND if self.plan()[0].beta < 1 else FOUND_IF_FAINT
 
     def plan(self) -> list[Round]:
         """The most rounds that the present attempt may take."""
         attempt, effort = self.tally.attempt, self.inference.effort
         guided = self._guided and attempt == 0
         return schedule(self.observed, self.guess, effort, attempt, guided=guided)
+
+    def ahead(self) -> list[Round]:
+        """The rounds that are likely to remain: most searches end early in the join."""
+        rest = self.plan()[self.tally.round :]
+        unlikely = [n for n, later in enumerate(rest) if later.stage == "join"][USUAL_JOINS:]
+        return [later for n, later in enumerate(rest) if n not in unlikely]
 
     def rounds(self) -> Iterator[Round]:
         """Run the remaining rounds, yielding after each."""
@@ -136,7 +145,7 @@ class HotStart:
             first = [later.stage for later in plan].index
             if tally.round < first("cool") and self.chain.joined and self._agrees(SURE):
                 tally.round = first("cool")
-            elif tally.round == first("chill") and not self._agrees(FOUND):
+            elif tally.round == first("chill") and not self._agrees(self._enough):
                 self._try_again()
             elif tally.round == first("settle") and not self._add_faint_sources():
                 tally.round = len(plan)
@@ -232,7 +241,7 @@ class HotStart:
             with np.errstate(all="ignore"):
                 tally.chi2 = chain.run(now, information, tally.size)
                 if chain.temperature() < 1.8 and np.isfinite(tally.chi2):
-                    tally.size = min(1.04 * tally.size, LONGEST_STEP)
+                    tally.size = min(1.04 * tally.size, 1.0)
                     return
             chain.restore(before)
             tally.size, now = 0.8 * tally.size, now._replace(friction=max(2 * now.friction, 0.05))
@@ -280,7 +289,7 @@ class HotStart:
             sky=tally.sky_sum / tally.count,
             evidence=tally.evidence_sum / tally.count,
             agreement=agreement,
-            found=self._agrees(FOUND),
+            found=self._agrees(self._enough),
             attempts=tally.attempt + 1,
             pilot=tally.pilot,
             near=self.near._asdict(),

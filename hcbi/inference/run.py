@@ -166,7 +166,7 @@ class _Job:
             search.restore(state)
         later = presets.schedule(self.inference, self.own).iterations * sum(self._work())
         for done in search.rounds():
-            rest, tally = search.plan()[search.tally.round :], search.tally
+            rest, tally = search.ahead(), search.tally
             self.progress.advance(
                 done.stage, done.work, later + sum(r.work for r in rest), tally.chi2
             )

@@ -11,6 +11,8 @@ import numpy as np
 from numpy import float32 as f4
 from numpy.typing import NDArray
 
+from hcbi.model.fused.product import multiply
+
 Array = NDArray[np.float32]
 kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 
@@ -62,10 +64,10 @@ def _transform(source: Array, left: Array, right: Array, work: Array, out: Array
     n, m = right.shape[1:]
     for parity in range(4):
         rows = work[: 2 * n * m].reshape(2 * n, m)
-        np.dot(source[parity].reshape(2 * n, n), right[parity % 2], rows)
+        multiply(source[parity].reshape(2 * n, n), right[parity % 2], rows)
         for part in range(2):
             block = rows[part * n : (part + 1) * n]
-            np.dot(left[parity // 2], block, out[parity, part].reshape(m, m))
+            multiply(left[parity // 2], block, out[parity, part].reshape(m, m))
 
 
 @kernel
