@@ -10,6 +10,7 @@ _HOMES = {
     "Reconstruction": "reconstruction",
     "check": "run",
     "draw_prior": "draws",
+    "identify_priors": "run",
     "reconstruct": "run",
 }
 __all__ = ["Inference", *_HOMES]

@@ -50,7 +50,7 @@ class OwnFit:
         self.observed, self.own = observed, (own := own or OwnPriors())
         self.sky = own.object and own.object.excess(observed.grid)
         self.screen = own.atmosphere if own.atmosphere and own.atmosphere.key else None
-        self.state = {"object": {}, "sum": {}, "count": 0} | (state or {})
+        self.state: dict[str, Any] = {"object": {}, "sum": {}, "count": 0} | (state or {})
 
     def guess(self, guess: Guess) -> Guess:
         """The guess with the user's spectrum in time, and with less floor for a resolved star."""
@@ -169,7 +169,7 @@ class OwnFit:
 
 def _resolve(chain: Chain, star: Resolved) -> None:
     """Move the star's width out of the chain's background, and into its gradient."""
-    chain.gradient, grid = star.gradient, chain.grid
+    chain.gradient, grid = star.gradient, chain.grid  # type: ignore[assignment]
     for chunk in chain.chunks:
         frames = chunk.frames
         rest = frames.background + frames.star - star.blur(frames.star)

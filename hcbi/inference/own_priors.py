@@ -21,6 +21,7 @@ from hcbi.model import Grid, Object, Screen
 from hcbi.model.atmosphere import from_modes
 from hcbi.model.operators import domain, onto, require
 from hcbi.priors import SHIPPED
+from hcbi.priors.checks import random_input
 
 INPUTS = {"telescope": "phase", "detector": "light"}
 # First words of the latents and parts of the presets, which a user's latent would be tied to.
@@ -50,13 +51,13 @@ class OwnPriors:
         digest = hashlib.sha256(repr(self.object and self.object.companions).encode())
         for name, operator in self.operators.items():
             with ift.random.Context(np.random.SeedSequence(0)), np.errstate(all="ignore"):
-                x = ift.from_random(operator.domain).to_dict()
-                if "light" in x:
-                    x["light"] = (3 * x["light"]).exp()
-                value = operator(ift.MultiField.from_dict(x)).val
+                value = operator(random_input(operator.domain)).val
             if not np.isfinite(value).all() or np.iscomplexobj(value):
                 raise InputError(f"the prior's {name} is not real and finite")
-            digest.update(repr((name, list(x))).encode() + np.ascontiguousarray(value).tobytes())
+            digest.update(
+                repr((name, list(operator.domain.keys()))).encode()
+                + np.ascontiguousarray(value).tobytes()
+            )
         return digest.hexdigest()
 
 

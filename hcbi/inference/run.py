@@ -23,7 +23,6 @@ from hcbi.inference.own_fit import OwnFit, evaluate, filled
 from hcbi.inference.own_priors import OwnPriors, load_priors
 from hcbi.inference.pilot import Pilot
 from hcbi.inference.preconditioner import metric_diagonal
-from hcbi.inference.prior_names import PARTS
 from hcbi.inference.progress import Progress
 from hcbi.inference.reconstruction import Reconstruction, conclude
 from hcbi.inference.settings import Inference
@@ -42,8 +41,14 @@ def check(sequence: Sequence, inference: Inference, *, comm: Any = None) -> None
     """Raise InputError at once if HCBI cannot run on these frames with these settings."""
     with together(comm):
         check_frames(sequence, inference, comm=comm)
-        if any(getattr(inference, part) for part in PARTS):
-            load_priors(inference)(observe(sequence, inference).grid).identity()
+        identify_priors(sequence, inference)
+
+
+def identify_priors(sequence: Sequence, inference: Inference) -> str | None:
+    """A digest of what the user's priors compute for these frames; None if there are none."""
+    if not inference.has_priors:
+        return None
+    return load_priors(inference)(observe(sequence, inference).grid).identity()
 
 
 def reconstruct(
@@ -93,7 +98,7 @@ def reconstruct(
             identity = (own := priors(observed.grid)).identity()
         if len(set(team.gather([identity]))) > 1:
             raise InputError("the priors differ between the ranks; seed any random numbers in them")
-        unnamed = replace(inference, **dict.fromkeys(PARTS))
+        unnamed = replace(inference, object=None, atmosphere=None, telescope=None, detector=None)
         guide = pilot and (pilot.static.tobytes(), pilot.calibrates)
         saved = Checkpoint(checkpoint, fingerprint(observed, unnamed, seed, identity, guide), team)
         job = _Job(sequence, observed, inference, priors, own, seed, pilot, team, saved, bar)

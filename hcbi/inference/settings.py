@@ -92,3 +92,8 @@ class Inference:
                 raise InputError(f"{name} must be from {least} to 1000, not {getattr(self, name)}")
         if self.inner_radius > self.field / 2:
             raise InputError("inner_radius leaves no room for companions within field")
+
+    @property
+    def has_priors(self) -> bool:
+        """Whether any part of the preset's model is replaced."""
+        return any(getattr(self, part) for part in PARTS)

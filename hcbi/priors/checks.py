@@ -10,8 +10,16 @@ TRIES = 3
 JACOBIAN_TOLERANCE, ADJOINT_TOLERANCE = 3e-3, 1e-4
 
 
+def random_input(spaces: ift.MultiDomain) -> ift.MultiField:
+    """Standard normal values from NIFTy's stream; but a detector's light is positive."""
+    values = ift.from_random(spaces).to_dict()
+    if "light" in values:
+        values["light"] = 100 * (2 * values["light"]).exp()
+    return ift.MultiField.from_dict(values)
+
+
 def check_operator(operator: ift.Operator, *, seed: int = 0) -> None:
-    """Test an operator at a few standard normal inputs.
+    """Test an operator at a few random inputs.
 
     Raises
     ------
@@ -23,7 +31,7 @@ def check_operator(operator: ift.Operator, *, seed: int = 0) -> None:
         operator = operator.ducktape("input")
     with ift.random.Context(np.random.SeedSequence(seed)), np.errstate(all="ignore"):
         for _ in range(TRIES):
-            x, probe = ift.from_random(operator.domain), ift.from_random(operator.target)
+            x, probe = random_input(operator.domain), ift.from_random(operator.target)
             if not np.isfinite(operator(x).norm()):
                 raise InputError("the operator's value is not finite")
             jacobian = operator(ift.Linearization.make_var(x)).jac

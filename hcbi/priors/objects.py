@@ -110,8 +110,8 @@ def points(
     _positive(within=within, contrast=contrast)
     if places.shape[1:] != (2,):
         raise InputError(f"at must be a list of (dx, dy) in mas, not {at!r}")
-    for (dx, dy), inside in zip(places, grid.searched(*places.T / scale, 0.5), strict=True):
-        if not inside:
+    for dx, dy in places:
+        if not grid.searched(dx / scale, dy / scale, 0.5):
             raise InputError(f"({dx:g}, {dy:g}) mas is on the star or outside the modelled field")
     parameters = {
         "dx_mas": normal("dx", places[:, 0], within),
