@@ -22,7 +22,7 @@ from hcbi.model.object import render_slopes
 FIELD, RIM = 7.0, 1.2  # λ/D: the fitted square's half-width, and its margin that is not searched
 COLOURS = 4  # a broad band's shortest wavelengths set the sharpest detail
 MODEL_ERROR = 0.003
-TRIAL_ABOVE, KEEP_ABOVE, MOST_TRIALS = 4.0, 6.0, 6
+TRIAL_ABOVE, KEEP_ABOVE, MOST_TRIALS = 4.0, 7.0, 6
 SOURCE_STEP = np.array([0.5, 0.5, 0.1])  # pixels, pixels, contrast
 
 

@@ -1,11 +1,9 @@
 """Find the true wavefront by cooling a Langevin chain, then fit the sky with it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hcbi.errors import InferenceError
 from hcbi.inference import sky_fit, sources, twins
@@ -18,6 +16,8 @@ from hcbi.inference.own_fit import OwnFit
 from hcbi.inference.pilot import Pilot
 from hcbi.inference.refinement import coarse_chain, coarse_spectra, refined_chain
 from hcbi.inference.settings import Inference
+from hcbi.inference.signature import Signature
+from hcbi.inference.tally import Start, Tally
 from hcbi.inference.team import Team
 from hcbi.inference.wind import learn_spectra
 from hcbi.model.atmosphere import hartley
@@ -27,67 +27,8 @@ from hcbi.model.object import render
 SURE, FOUND = 0.4, 0.3
 # A star so faint that the search runs at β = 1 has a broad posterior, and no false minima in it.
 FOUND_IF_FAINT = 0.15
-USUAL_JOINS = 3
 MEMORY = 0.8  # of that mean, from round to round
-
-
-@dataclass
-class Tally:
-    """All that the hot start carries from round to round, apart from the chain's phases.
-
-    `sources` holds rows of (dx, dy, contrast). The sums run over the `count` rounds of the sky
-    stage, the chain's totals over `snapshots`; `source_sums` has its counts in a fourth column.
-    """
-
-    floor: NDArray
-    sources: NDArray
-    attempt: int = 0
-    round: int = 0
-    size: float = 1.0
-    chi2: float = np.nan
-    ends: Any = 0.0
-    pilot: dict[str, Any] = field(default_factory=dict)
-    pace: Any = None
-    source_sums: Any = None
-    count: int = 0
-    snapshots: int = 0
-    agreement_sum: float = 0.0
-    evidence_sum: Any = 0.0
-    sky_sum: Any = 0.0
-
-    def __post_init__(self) -> None:
-        if self.pace is None:
-            self.pace, self.source_sums = (
-                np.zeros(len(self.sources)),
-                np.zeros((len(self.sources), 4)),
-            )
-
-    def revise(self, keep: NDArray[np.bool_], new: NDArray) -> None:
-        """Keep these sources, and add the new."""
-        self.sources = np.vstack([self.sources[keep], new])
-        self.pace = np.append(self.pace[keep], np.zeros(len(new)))
-        self.source_sums = np.vstack([self.source_sums[keep], np.zeros((len(new), 4))])
-
-
-@dataclass(frozen=True)
-class Start:
-    """What the hot start hands on. Arrays are described in `Chain`, `Tally` and `Evidence`."""
-
-    moving: NDArray  # Hartley modes in rad, (chunk, frequency, ky, kx)
-    static: NDArray  # likewise, (ky, kx)
-    transmission: NDArray  # multiplies the stated aperture, (y, x)
-    moving_power: NDArray
-    static_power: NDArray
-    flux: NDArray  # the star's electrons in each frame; zero for a dropped one
-    floor: NDArray
-    sources: NDArray
-    sky: NDArray  # the mean image of the sources that `evidence` is the residual of
-    evidence: NDArray
-    agreement: float
-    found: bool
-    attempts: int
-    pilot: dict[str, Any]  # the fields of a `Pilot`
-    near: dict[str, Any]  # the fields of a `Near`
+USUAL_JOINS = 3
 
 
 class HotStart:
@@ -118,7 +59,7 @@ class HotStart:
             # The chain's static aberration would mimic these sources, so it has to leave them be.
             self.near = fit_near(observed.grid, observed.image, pilot.image, inference.inner_radius)
         first = np.vstack([self.near.sources, first[~self.near.holds(first)]])
-        self.tally = Tally(guess.floor, first)
+        self.tally = Tally(guess.floor, first, vars(Signature.none(observed)))
         # Where speckles last no longer than a frame, chunks have nothing to agree on.
         self.testable = not guess.blurred and guess.lifetime > 1.3
         self._enough = FOUND if self.plan()[0].beta < 1 else FOUND_IF_FAINT
@@ -173,15 +114,21 @@ class HotStart:
     def _play(self, now: Round) -> None:
         if now.does(Task.COLD) and not self.chain.grid.fine:
             self._refine()
-        chain, tally = self.chain, self.tally
+        chain, tally, inference = self.chain, self.tally, self.inference
         if now.floor is not None:
             tally.floor = self.guess.floor + now.floor * self.observed.halo
         if now.does(Task.STATIC) and not chain.joined:
             twins.join(chain)
+        flawed = now.does(Task.COLD) and (inference.column_bias or inference.pixel_response)
+        signature = Signature(**tally.signature)
+        if flawed:
+            signature.show(chain)
         self.own.prepare(chain, tally, now)
         # The first fall towards the data frees energy, which friction has to take away.
         self._run(now._replace(friction=0.05) if chain.steps == 0 else now)
         self.own.learn(chain, now)
+        if flawed and now.floor is None:
+            tally.signature = vars(signature.learned(chain, now.steps, inference))
         if now.does(Task.SKY):
             self._fit_sky(now)
         if now.does(Task.SPECTRA):
@@ -293,4 +240,5 @@ class HotStart:
             attempts=tally.attempt + 1,
             pilot=tally.pilot,
             near=self.near._asdict(),
+            signature=tally.signature,
         )

@@ -26,11 +26,15 @@ STOCK_BYTES_PER_PIXEL = 900
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """Electrons and each pixel's weight in the likelihood, both (time, y, x), on a grid."""
+    """Electrons and each pixel's weight in the likelihood, both (time, y, x), on a grid.
+
+    `shifts` is the motion (dx, dy) in pixels that registration took out of each frame.
+    """
 
     grid: Grid
     data: NDArray[np.float32]
     weight: NDArray[np.float32]
+    shifts: NDArray[np.float64]
 
     @cached_property
     def image(self) -> NDArray[np.float64]:
@@ -76,8 +80,12 @@ def observe(sequence: Sequence, inference: Inference) -> Observed:
         # At least two chunks, for their agreement tells that the wavefront is found.
         chunks = max(2 * ceil(frames / CHUNK_FRAMES / 2), 2)
         grid, error = Grid(instrument, frames, side, chunks, 1 + round(smear**0.5)), MODEL_ERROR
-    trust = 1 / (1 + error**2 * _mean(square.electrons, square.valid).clip(0))
-    return Observed(grid, square.electrons, square.valid * trust.astype(np.float32))
+    light = _mean(square.electrons, square.valid).clip(0).astype(np.float32)
+    weight = square.valid / (1 + error**2 * light)
+    if square.read_variance is not None:
+        # The likelihood has one read variance; this gives each pixel its own at its usual light.
+        weight *= (light + grid.read_variance) / (light + square.read_variance.clip(0.1))
+    return Observed(grid, square.electrons, weight, square.shifts / instrument.pixel_scale)
 
 
 def _sides(sequence: Sequence, inference: Inference) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from hcbi.inference.evidence import CORE_SIGMA, Evidence, significance
 from hcbi.inference.observed import Observed
 from hcbi.inference.pilot import Pilot
 from hcbi.inference.settings import FILES, Inference
+from hcbi.inference.signature import Signature
 from hcbi.inference.sources import at_sources
 from hcbi.inference.summary import parameter_table
 from hcbi.model import Grid
@@ -54,6 +55,8 @@ class Reconstruction:
         The model of `observed.data`, in electrons.
     floor : ndarray, (y, x)
         The model's incoherent light, in electrons.
+    signature : Signature
+        The camera's `columns` and `response`, zero unless inferred. `observed` is free of them.
     series : Table
         For each frame: time, jitter_x, jitter_y, exp_alpha, exp_alpha_std, chi2.
     moving_power, static_power : ndarray
@@ -83,6 +86,7 @@ class Reconstruction:
     aperture: NDArray
     model: NDArray
     floor: NDArray
+    signature: Signature
     series: Table
     moving_power: NDArray
     static_power: NDArray
@@ -122,6 +126,8 @@ class Reconstruction:
             MODEL=(self.model, "count"),
             DATA=(data, "count"),
             FLOOR=(self.floor, "count"),
+            COLUMNS=(self.signature.columns, "count"),
+            RESPONSE=(1 + self.signature.response, ""),
         )
         moving, static = (
             np.fft.fftshift(power) for power in (self.moving_power, self.static_power)
@@ -160,6 +166,8 @@ def conclude(
         if start
         else (posterior["evidence"], posterior["companions"])
     )
+    signature = Signature(**start["signature"]) if start else Signature.none(observed)
+    observed = signature.removed_from(observed)
     near = Near(**start["near"]) if start else Near()
     found = near.patch(significance(Evidence(*evidence), grid))
     snr, error = (
@@ -202,6 +210,7 @@ def conclude(
         aperture=posterior["aperture"],
         model=posterior["frames"],
         floor=posterior["floor"],
+        signature=signature,
         series=_series_table(sequence, grid, posterior),
         moving_power=posterior["moving_power"],
         static_power=start["static_power"] if start else np.zeros_like(grid.cycles),

@@ -16,7 +16,7 @@ from hcbi.frames import Sequence
 from hcbi.inference import mgvi, presets
 from hcbi.inference.checkpoint import Checkpoint, State, fingerprint
 from hcbi.inference.first_guess import first_guess
-from hcbi.inference.hot_start import HotStart, Start
+from hcbi.inference.hot_start import HotStart
 from hcbi.inference.observed import Observed, observe
 from hcbi.inference.observed import check as check_frames
 from hcbi.inference.own_fit import OwnFit, evaluate, filled
@@ -26,7 +26,9 @@ from hcbi.inference.preconditioner import metric_diagonal
 from hcbi.inference.progress import Progress
 from hcbi.inference.reconstruction import Reconstruction, conclude
 from hcbi.inference.settings import Inference
+from hcbi.inference.signature import Signature
 from hcbi.inference.summary import summarise
+from hcbi.inference.tally import Start
 from hcbi.inference.team import Team
 from hcbi.model import Grid, Model, ShiftedPoisson
 from hcbi.model.auxiliary import fade
@@ -150,11 +152,12 @@ class _Job:
             state = {"start": vars(self._hot_start(state, own)), "own": own.latents()}
             self.checkpoint.save(state)
         start = Start(**state["start"])
+        clean = replace(self, observed=Signature(**start.signature).removed_from(self.observed))
         model = presets.default_model(self.observed, start, self.inference, self.priors)
         latents = state.get("mean") or presets.default_latents(
             model, self.observed, start, state["own"]
         )
-        return self._variational(model, latents, state)
+        return clean._variational(model, latents, state)
 
     def _hot_start(self, state: State, own: OwnFit) -> Start:
         guess = own.guess(first_guess(self.observed))

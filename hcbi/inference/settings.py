@@ -47,6 +47,8 @@ class Inference:
         Largest half-width of the modelled square, in λ/D.
     inner_radius : float
         No companion is modelled nearer to the star than this, in λ/D.
+    column_bias, pixel_response : bool
+        Infer each frame's column offsets, or each pixel's response, together with the wavefront.
     tuned : bool
         False runs the float64 reference operators in place of the fused ones. So does `telescope`.
     object, atmosphere, telescope, detector : str or callable, optional
@@ -64,6 +66,8 @@ class Inference:
     attempts: int = 3
     field: float = 32.0
     inner_radius: float = 1.0
+    column_bias: bool = False
+    pixel_response: bool = False
     tuned: bool = True
     object: Prior = None
     atmosphere: Prior = None
@@ -90,6 +94,8 @@ class Inference:
         for name, least in (("effort", 0.05), ("field", 4.0), ("inner_radius", 0.5)):
             if not least <= getattr(self, name) <= 1000:
                 raise InputError(f"{name} must be from {least} to 1000, not {getattr(self, name)}")
+        if self.preset == "paper" and (self.column_bias or self.pixel_response):
+            raise InputError("the paper's preset infers neither column_bias nor pixel_response")
         if self.inner_radius > self.field / 2:
             raise InputError("inner_radius leaves no room for companions within field")
 

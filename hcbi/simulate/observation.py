@@ -51,6 +51,23 @@ class Observation:
     strehl: NDArray[np.float64]
     phase: NDArray[np.float32] | None
 
+    def phase_correlation(self, phase: NDArray, pitch: float) -> float:
+        """How well a phase, (time, y, x) on cells `pitch` metres wide, follows the true one.
+
+        It is the correlation with the truth or with its twin, whichever is higher, over the open
+        cells, without piston, tilt and the time mean.
+        """
+        if self.phase is None:
+            raise InputError("the true phase was not kept; simulate with keep_phase=True")
+        count, cells = phase.shape[-1], self.phase.shape[-1]
+        step = pitch * cells / self.instrument.diameter
+        places = (np.arange(count) - (count - 1) / 2) * step + (cells - 1) / 2
+        rows = (1 - abs(np.arange(cells) - places[:, None]) / max(step, 1)).clip(0)
+        truth, lit = rows @ self.phase @ rows.T, self.instrument.aperture(count, pitch) > 0.99
+        tilts = np.linalg.qr(np.column_stack([*np.nonzero(lit), np.ones(lit.sum())]))[0]
+        moving = (p[:, lit] - p[:, lit].mean(0) for p in (phase, truth, -truth[:, ::-1, ::-1]))
+        return float(np.corrcoef([(p - p @ tilts @ tilts.T).ravel() for p in moving])[0, 1:].max())
+
     @property
     def angles(self) -> NDArray[np.float64]:
         """The parallactic angle of each frame, in degrees."""
@@ -98,6 +115,8 @@ def simulate(
     from hcbi.simulate.imaging import Imager
 
     instrument.check_sampling()
+    if instrument.unknown:
+        raise InputError(f"a simulation needs the instrument's {' and '.join(instrument.unknown)}")
     if simulation.exposure is not None:
         instrument = replace(instrument, frame_time=simulation.exposure / 1e3)
     sky, loop, vanes, twinkle, flicker, camera = np.random.default_rng(simulation.seed).spawn(6)
@@ -140,7 +159,10 @@ def simulate(
             if simulation.rotation:
                 imager.turn(simulation.rotation * instrument.frame_time * t)
             light = imager.frame(psf) * (simulation.photons * np.exp(FLICKER * wander))
-            electrons = camera.poisson(light) + camera.normal(0, instrument.read_noise, light.shape)
+            electrons = camera.poisson(light)
+            if spread := instrument.excess_noise**2 - 1:
+                electrons = camera.gamma(electrons / spread, spread)
+            electrons = electrons + camera.normal(0, instrument.read_noise, light.shape)
             counts = np.rint(electrons / instrument.gain + instrument.bias)
             frames[t] = np.clip(counts, np.iinfo(dtype).min, ceiling)
     return Observation(frames, instrument, simulation, companions, strehl, phase)

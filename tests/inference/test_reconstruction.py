@@ -18,19 +18,7 @@ QUICK = Inference(effort=0.3, attempts=1, sampling_steps=6)
 
 
 def test_the_simulators_wavefront_is_found(observation, fit):
-    grid = fit.observed.grid
-    cells = observation.phase.shape[-1]
-    at = (np.arange(grid.pupil) - (grid.pupil - 1) / 2) * cells / grid.cells + (cells - 1) / 2
-    box = (1 - abs(np.arange(cells) - at[:, None]) * grid.cells / cells).clip(0)
-    truth, lit = box @ observation.phase @ box.T, grid.aperture > 0.99 * grid.aperture.max()
-    tilts = np.linalg.qr(np.column_stack([*grid.tilts[:, lit], np.ones(lit.sum())]))[0]
-
-    def moving(phase):
-        phase = phase[:, lit] - phase[:, lit].mean(0)
-        return (phase - phase @ tilts @ tilts.T).ravel()
-
-    twins = truth, -truth[:, ::-1, ::-1]
-    assert max(np.corrcoef(moving(fit.wavefront), moving(t))[0, 1] for t in twins) > 0.75
+    assert observation.phase_correlation(fit.wavefront, fit.observed.grid.pitch) > 0.75
     assert fit.found
 
 

@@ -1,0 +1,41 @@
+"""The time and memory of one `hcbi` command."""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+BIN = Path(sys.executable).parent
+
+
+class Cost(NamedTuple):
+    """By the clock, in CPU time, and the peak memory of all ranks together."""
+
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+
+
+def measure(words: list, ranks: int = 0, threads: int | None = None) -> Cost:
+    """Run it, under `mpiexec` if there are `ranks`, and on all its cores unless told `threads`."""
+    launcher = [BIN / "mpiexec", "-n", str(ranks)] if ranks else []
+    environment = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"}
+    environment |= {"OMP_NUM_THREADS": str(threads)} if threads else {}
+    with tempfile.TemporaryFile("w+") as log:
+        start, before, peak = time.perf_counter(), sum(os.times()[2:4]), 0
+        command = [*launcher, sys.executable, "-m", "hcbi", *map(str, words)]
+        job = psutil.Popen(command, env=environment, stdout=log, stderr=log)
+        while job.poll() is None:
+            try:
+                peak = max(peak, sum(p.memory_info().rss for p in [job, *job.children(True)]))
+            except psutil.NoSuchProcess:
+                continue
+            time.sleep(0.1)
+        if job.returncode:
+            log.seek(0)
+            raise SystemExit(log.read())
+    return Cost(time.perf_counter() - start, sum(os.times()[2:4]) - before, peak / 1e9)

@@ -1,0 +1,65 @@
+"""What one reconstruction hands to another."""
+
+from dataclasses import replace
+
+import hcipy
+import numpy as np
+import pytest
+
+from hcbi.errors import InputError
+from hcbi.frames import crop
+from hcbi.inference import Inference, reconstruct
+from hcbi.inference.calibrator import fit_near
+from hcbi.inference.first_guess import first_guess
+from hcbi.inference.hot_start import HotStart
+from hcbi.inference.observed import observe
+from hcbi.inference.team import Team
+from hcbi.model import Grid
+
+
+def test_a_pilot_shortens_the_search(sequence, fit):
+    observed = observe(sequence.part(slice(100)), Inference())
+    lengths = []
+    for pilot in (None, fit.pilot):
+        search = HotStart(
+            observed, first_guess(observed), Inference(), seed=1, team=Team(), pilot=pilot
+        )
+        lengths.append(next(n for n, done in enumerate(search.rounds()) if done.stage == "cool"))
+    assert lengths[1] < lengths[0]
+
+
+def test_a_calibrator_with_another_field_is_refused(sequence, fit):
+    with pytest.raises(InputError, match="calibrator's frames"):
+        reconstruct(crop(sequence, 40), pilot=fit.pilot.as_calibrator(), progress=False)
+
+
+def long_exposure(camera, static, rng, companion=0.0):
+    """From HCIPy: 60 random wavefronts on top of a static one, with a companion at 1.4 λ/D."""
+    pupil, focal = hcipy.make_pupil_grid(48), hcipy.make_pupil_grid(25, 25 / camera.sampling)
+    aperture = hcipy.evaluate_supersampled(
+        hcipy.make_obstructed_circular_aperture(1, camera.obstruction), pupil, 4
+    )
+    modes, lens = (
+        hcipy.make_zernike_basis(60, 1, pupil, 2),
+        hcipy.FraunhoferPropagator(pupil, focal),
+    )
+    image = np.zeros(focal.size)
+    for moving in 0.06 * rng.standard_normal((30, 60)):
+        for sign in (1, -1):
+            field = aperture * np.exp(1j * modes.linear_combination(static + sign * moving))
+            for share, tilt in ((1, 0), (companion, 2 * np.pi * (1.26 * pupil.x - 0.61 * pupil.y))):
+                image += share * lens(hcipy.Wavefront(field * np.exp(1j * tilt))).power
+    return rng.poisson(1e8 * image / image.sum()).reshape(25, 25)[:24, :24] / 100
+
+
+@pytest.mark.parametrize("contrast", [0, 0.03])
+def test_a_companion_on_the_first_ring_is_told_from_a_drifting_aberration(tiny, contrast):
+    camera, rng = replace(tiny.instrument, bandwidth=0.0), np.random.default_rng(3)
+    static, drift = rng.standard_normal((2, 60)) * (np.arange(60) > 1) / np.sqrt(np.arange(3, 63))
+    calibrator = long_exposure(camera, 0.25 * static, rng)
+    target = long_exposure(camera, 0.25 * static + 0.1 * drift, rng, contrast)
+    near = fit_near(Grid(camera, 100, 24), target, calibrator, 1.0)
+    assert len(near.sources) == (contrast > 0)
+    for dx, dy, found in near.sources:
+        assert abs(complex(dx, dy) / camera.sampling - (1.26 - 0.61j)) < 0.15
+        assert found == pytest.approx(contrast, rel=0.25)

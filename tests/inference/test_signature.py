@@ -1,0 +1,45 @@
+"""The camera's flaws are planted in raw frames, and have to come back."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hcbi.frames import Preparation, prepare
+from hcbi.inference import Inference, reconstruct
+from hcbi.inference.observed import observe
+
+
+def test_column_offsets_and_pixel_response_are_inferred(observation):
+    camera, rng = observation.instrument, np.random.default_rng(0)
+    columns, response = rng.normal(0, 2, (80, 1, 64)), rng.normal(0, 0.05, (64, 64))
+    raw = (observation.frames[:80] - camera.bias) * (1 + response) + columns / camera.gain
+    preparation = Preparation(column_bias=False, check_noise=False, find_hot_pixels=False)
+    sequence = prepare(raw + camera.bias, camera, preparation)
+    inference = Inference(column_bias=True, pixel_response=True, sampling_steps=2)
+    fit = reconstruct(sequence, inference, progress=False)
+    # Registration has moved the camera's pixels, by the star's whole offset.
+    k, inner = np.fft.fftfreq(64), np.s_[..., 8:-8]
+    mean = observation.frames[:80].mean(0)[28:37, 28:37] ** 4.0
+    dy, dx = (np.average(z, weights=mean) for z in np.indices((9, 9)) - 4)
+    turns = (sequence.shifts[:, :1, None] / camera.pixel_scale + dx) * k
+    columns = np.fft.ifft(np.fft.fft(columns) * np.exp(2j * np.pi * turns)).real
+    turns = dx * k + dy * k[:, None]
+    response = np.fft.ifft2(np.fft.fft2(response) * np.exp(2j * np.pi * turns)).real
+    for true, found, least in (
+        (columns, fit.signature.columns, 0.85),
+        (response[8:-8], fit.signature.response[8:-8], 0.5),
+    ):
+        assert np.corrcoef(true[inner].ravel(), found[inner].ravel())[0, 1] > least
+    assert fit.diagnostics["χ² per pixel of the mean model"] < 1.15
+
+
+def test_a_noisy_pixel_weighs_as_its_variance_says(sequence):
+    variance = np.full(sequence.electrons.shape, 9, np.float32)
+    variance[:, 10, 12] = 90
+    usual, noisy = (
+        observe(replace(sequence, read_variance=v), Inference()) for v in (None, variance)
+    )
+    light, ratio = usual.image[10, 12], noisy.weight.sum(0) / usual.weight.sum(0).clip(1e-9)
+    assert ratio[10, 12] == pytest.approx((light + 9) / (light + 90), rel=1e-3)
+    assert ratio[10, 13] == pytest.approx(1)
