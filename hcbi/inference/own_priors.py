@@ -15,7 +15,7 @@ import nifty8 as ift
 import numpy as np
 
 from hcbi.errors import InputError
-from hcbi.inference.prior_names import PARTS, Given, parse
+from hcbi.inference.prior_names import FROM_PYTHON, PARTS, Given, parse
 from hcbi.inference.settings import Inference
 from hcbi.model import Grid, Object, Screen
 from hcbi.model.atmosphere import from_modes
@@ -101,6 +101,8 @@ def blamed(part: str, name: str) -> Iterator[None]:
 def _find(part: str, name: str) -> Any:
     if isinstance(name, Given):
         return name.prior
+    if name.endswith(FROM_PYTHON):
+        raise InputError("only its name was recorded; give it again, or as file.py:function")
     home, function, options = parse(name)
     if not home:
         if function not in (known := SHIPPED.get(part, {})):

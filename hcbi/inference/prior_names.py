@@ -11,6 +11,7 @@ from hcbi.errors import InputError
 
 #: The settings that hold a prior.
 PARTS = ("object", "atmosphere", "telescope", "detector")
+FROM_PYTHON = ", given from Python>"  # ends the recorded name of such a prior
 _FORM = re.compile(r"(?:(.+?):)?\s*([^\W\d]\w*)\s*(\(.*\))?", re.DOTALL)
 
 
@@ -31,7 +32,7 @@ class Given(str):
     def of(cls, prior: Any) -> "Given":
         function = prior.func if isinstance(prior, partial) else prior
         named = function if hasattr(function, "__qualname__") else type(function)
-        given = cls(f"<{named.__module__}:{named.__qualname__}, given from Python>")
+        given = cls(f"<{named.__module__}:{named.__qualname__}{FROM_PYTHON}")
         given.prior = prior
         return given
 
@@ -52,6 +53,6 @@ def parse(text: str) -> Name:
 
 def located(text: str, folder: str | os.PathLike[str] = ".") -> str:
     """The name with any file's path made absolute, counting from `folder`."""
-    if isinstance(text, Given) or not (home := parse(text).home).endswith(".py"):
+    if text.endswith(FROM_PYTHON) or not (home := parse(text).home).endswith(".py"):
         return text
     return text.strip().replace(home, os.path.abspath(Path(folder, Path(home).expanduser())), 1)

@@ -24,7 +24,7 @@ from hcbi.instrument import PRESETS
 from hcbi.model.atmosphere import make_matern_screen
 from hcbi.model.operators import Linear, domain
 from hcbi.report.reconstruction import figures
-from hcbi.settings import Settings, updated
+from hcbi.settings import Settings, load_settings, updated
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
 RING, TUTORIAL, PARTS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
@@ -63,7 +63,10 @@ def test_settings_name_a_prior(tmp_path):
     assert located("a b/é.py:f(x='c:d')", tmp_path) == f"{tmp_path}/a b/é.py:f(x='c:d')"
     assert located("package.module:f", tmp_path) == "package.module:f"
     written = Settings(inference=Inference(object=partial(p.disk, outer=90))).to_toml()
-    assert "objects:disk" in tomllib.loads(written)["inference"]["object"]
+    (tmp_path / "record.toml").write_text(written, encoding="utf-8")
+    assert "objects:disk" in load_settings(tmp_path / "record.toml").inference.object
+    (tmp_path / "mine.toml").write_text('[inference]\nobject = "ring.py:ring"', encoding="utf-8")
+    assert load_settings(tmp_path / "mine.toml").inference.object == f"{tmp_path}/ring.py:ring"
 
 
 def test_a_resolved_star_is_measured_to_a_tenth(frames_of, grid):

@@ -145,6 +145,7 @@ def image(key, side=32):
         ({"object": "disk(inner=90, outer=50)"}, "no pixel lies between"),
         ({"object": "points(at=[(900, 0)])"}, "outside the modelled field"),
         ({"object": "disk(outer=open('x'))"}, "does not name a prior"),
+        ({"object": "<a:b, given from Python>"}, "only its name was recorded"),
         ({"object": "mine.py"}, "does not name a prior"),
         ({"object": "absent.py:ring"}, "no such file"),
         ({"object": "hcbi.absent:ring"}, "absent"),
