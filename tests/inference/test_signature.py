@@ -20,8 +20,10 @@ def test_column_offsets_and_pixel_response_are_inferred(observation):
     fit = reconstruct(sequence, inference, progress=False)
     # Registration has moved the camera's pixels, by the star's whole offset.
     k, inner = np.fft.fftfreq(64), np.s_[..., 8:-8]
-    mean = observation.frames[:80].mean(0)[28:37, 28:37] ** 4.0
-    dy, dx = (np.average(z, weights=mean) for z in np.indices((9, 9)) - 4)
+    cores = observation.frames[:80] ** 3.0
+    dy, dx = (
+        np.mean((z * cores).sum((1, 2)) / cores.sum((1, 2))) for z in np.indices((64, 64)) - 32
+    )
     turns = (sequence.shifts[:, :1, None] / camera.pixel_scale + dx) * k
     columns = np.fft.ifft(np.fft.fft(columns) * np.exp(2j * np.pi * turns)).real
     turns = dx * k + dy * k[:, None]
