@@ -74,9 +74,11 @@ def make_parser() -> argparse.ArgumentParser:
 
     def command(name: str, words: str, output: str = "DIR") -> Any:
         sub = commands.add_parser(name, help=words, description=words)
-        where = (
-            "the folder for the results" if output == "DIR" else "writes NAME.fits and its truth"
-        )
+        where = {
+            "DIR": "the folder for the results",
+            "NAME": "writes NAME.fits and its truth",
+            "PNG": "the picture to write",
+        }[output]
         needed = name != "run"  # which has a dry run
         sub.add_argument("-o", "--output", type=Path, required=needed, metavar=output, help=where)
         return sub.add_argument
@@ -86,13 +88,14 @@ def make_parser() -> argparse.ArgumentParser:
     simulate = command("simulate", "simulate a sequence of adaptive-optics frames", "NAME")
     contrast = command("contrast", "measure contrast curves by injection and recovery")
     compare = command("compare", "combine and search maps made earlier or by other software")
+    prior = command("prior", "plot samples of HCBI's prior beside the frames", "PNG")
 
     words = "join the segments that a run has finished so far"
     join = commands.add_parser("join", help=words, description=words).add_argument
     join("output", type=Path, metavar="DIR", help="the run's folder")
 
     instrument = {"metavar": "FILE", "help": "an instrument file, or the name of a preset"}
-    for add in (run, contrast):
+    for add in (run, contrast, prior):
         add("files", nargs="+", metavar="FRAMES", help="files or folders that follow one another")
         add("--instrument", required=True, **instrument)
         add("--frames", metavar="A:B", help="take frames A to B - 1, counted from 0 (all)")
@@ -115,6 +118,10 @@ def make_parser() -> argparse.ArgumentParser:
     run("--segment", dest="length", type=int, metavar="N", help="frames analysed together (600)")
     run("--part", type=_part, metavar="I/N", help="do only part I, from 0, of N; join nothing")
     run("--dry-run", action="store_true", help="predict time and memory, and write nothing")
+    prior("--config", metavar="FILE", help="a TOML settings file, which flags override")
+    prior("--preset", choices=["default", "paper"], help="HCBI's model")
+    prior("--seed", type=int, metavar="N", help="of the samples (0)")
+    prior("--count", type=int, default=3, metavar="N", help="of samples (3)")
     contrast("--rounds", type=int, default=24, metavar="N", help="of injection per method (24)")
 
     compare("files", nargs="+", metavar="MAP", help="FITS images, higher at a companion")

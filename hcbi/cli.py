@@ -86,6 +86,28 @@ def _contrast(options: argparse.Namespace) -> str:
     return f"{aligned(curve_rows(result.curves))}\n\nPicture: {options.output / 'contrast.png'}"
 
 
+def _prior(options: argparse.Namespace) -> str:
+    from hcbi.inference import draw_prior
+    from hcbi.observations.recording import Recording
+    from hcbi.report.plots import png
+    from hcbi.report.reconstruction import prior_figure
+    from hcbi.settings import Settings
+
+    settings = _settings(options, Settings())
+    recording = Recording.shared(options.files, options.instrument, settings.preparation, world())
+    with together(world()):
+        if leads(world()):
+            if options.output.exists():
+                raise InputError(f"{options.output} exists already")
+            span = recording.span[: settings.segments.length]
+            sequence = recording.load(span.start, span.stop)
+            draws = draw_prior(
+                sequence, settings.inference, count=options.count, seed=settings.seed
+            )
+            options.output.write_bytes(png(prior_figure(draws)))
+    return f"Picture: {options.output}"
+
+
 def _compare(options: argparse.Namespace) -> str:
     from hcbi.instrument import load_instrument
     from hcbi.pipeline import compare_maps
@@ -119,7 +141,9 @@ def _simulate(options: argparse.Namespace) -> str:
     return "\n".join(f"{part}: {path}" for part, path in paths.items())
 
 
-_COMMANDS = {f.__name__[1:]: f for f in (_run, _join, _demo, _contrast, _compare, _simulate)}
+_COMMANDS = {
+    f.__name__[1:]: f for f in (_run, _join, _demo, _contrast, _compare, _prior, _simulate)
+}
 
 
 def _settings(options: argparse.Namespace, defaults: Any) -> Any:

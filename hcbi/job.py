@@ -18,6 +18,7 @@ from hcbi.analysis import Result
 from hcbi.compare import Detection
 from hcbi.folder import Folder, versions
 from hcbi.frames.settings import CALIBRATION_FILES
+from hcbi.inference.prior_names import PARTS
 from hcbi.observations.recording import FilePath, Recording
 from hcbi.ranks import from_lead, leads
 from hcbi.report.page import Report
@@ -67,6 +68,8 @@ class Job:
             for name in CALIBRATION_FILES:
                 path = described["preparation"].pop(name)
                 data[name] = path and digest(path)
+            # Priors that are known by what they compute may move, or be renamed.
+            described["inference"] |= dict.fromkeys(PARTS if "priors" in data else ())
             span = recording.span
             described["preparation"]["frames"] = {"start": span.start, "stop": span.stop}
             # No segment's result depends on its angle, so a wrong one can be mended afterwards.

@@ -41,6 +41,8 @@ def pilot(sequence: Sequence, settings: Settings, output: Path | None, comm: Any
     if output and from_lead(comm, (output / PILOT).exists):
         return from_lead(comm, read_state, output / PILOT)
     stop_if_asked(comm)
+    # The user's object is the target's, not this star's.
+    settings = replace(settings, inference=replace(settings.inference, object=None))
     fit = analysis.reconstruct(sequence, settings, output and output / CHECKPOINT, comm)
     if not (fit and fit.pilot):
         raise InputError("HCBI did not find the calibrator's wavefront; run without it")

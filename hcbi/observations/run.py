@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from platform import node
 from typing import Any, Self
 
-from hcbi import analysis
+from hcbi import analysis, inference
 from hcbi.analysis import Result
 from hcbi.errors import InputError
 from hcbi.folder import read_record
@@ -67,7 +67,11 @@ class Run:
         if calibrator is not None:
             star, digests = calibration.load(calibrator, instrument, settings, comm)
             names += calibration.FILES
-        command = {"command": "run", "data": {"calibrator": digests}, "own_methods": list(own)}
+        data = {"calibrator": digests}
+        if "hcbi" in settings.methods and settings.inference.has_priors:
+            identify = inference.identify_priors
+            data["priors"] = from_lead(comm, lambda: identify(plan.sample(own), settings.inference))
+        command = {"command": "run", "data": data, "own_methods": list(own)}
         job = Job.on_frames(command, recording, output, names, settings, comm, grows=plan.joined)
         return cls(job, plan, own, star)
 
