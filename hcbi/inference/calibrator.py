@@ -72,8 +72,8 @@ def fit_near(grid: Grid, image: NDArray, calibrator: NDArray, inner_radius: floa
     second = _Fit(first.xi, model.drift, 0 * xi, np.zeros((0, 3)), left)
     second, _, found = _search(model, second, image[square], searched)
     maps = (np.where(model.grid.rings < radius, x, np.nan) for x in (found.residual, found.error))
-    padded = (np.pad(x, margin, constant_values=np.nan) for x in maps)
-    return Near(second.sources, *padded, radius)
+    residual, error = (np.pad(x, margin, constant_values=np.nan) for x in maps)
+    return Near(second.sources, residual, error, radius)
 
 
 def _search(

@@ -29,6 +29,7 @@ SURE, FOUND = 0.4, 0.3
 FOUND_IF_FAINT = 0.15
 MEMORY = 0.8  # of that mean, from round to round
 USUAL_JOINS = 3
+BRIGHT, GROWTH, MOST_REMAKES = 15.0, 1.5, 2
 
 
 class HotStart:
@@ -59,7 +60,8 @@ class HotStart:
             # The chain's static aberration would mimic these sources, so it has to leave them be.
             self.near = fit_near(observed.grid, observed.image, pilot.image, inference.inner_radius)
         first = np.vstack([self.near.sources, first[~self.near.holds(first)]])
-        self.tally = Tally(guess.floor, first, vars(Signature.none(observed)))
+        self.tally = Tally(guess.floor, vars(Signature.none(observed)))
+        self.tally.revise(np.zeros(0, bool), first)
         # Where speckles last no longer than a frame, chunks have nothing to agree on.
         self.testable = not guess.blurred and guess.lifetime > 1.3
         self._enough = FOUND if self.plan()[0].beta < 1 else FOUND_IF_FAINT
@@ -90,6 +92,8 @@ class HotStart:
                 self._try_again()
             elif tally.round == first("settle") and not self._add_faint_sources():
                 tally.round = len(plan)
+            if tally.round == len(plan) and self._start_map_again():
+                tally.round = [later.floor for later in plan].index(None)
             yield now
 
     def _agrees(self, least: float) -> bool:
@@ -159,6 +163,7 @@ class HotStart:
             tally.source_sums += np.column_stack([tally.sources, np.ones(len(shown))])
         if now.does(Task.SOURCES):
             self._revise(evidence, self._least)
+            tally.before = tally.sources[:, 2].copy()
 
     def _revise(self, evidence: Evidence, least: float) -> bool:
         """Drop the sources that have faded, and add peaks above `least`. Return whether any."""
@@ -174,6 +179,23 @@ class HotStart:
         """Add the peaks of the finished map. Return whether there are any."""
         evidence = Evidence(*self.tally.evidence_sum / self.tally.count)
         return self._revise(evidence, sources.MEASURE_ABOVE)
+
+    def _start_map_again(self) -> bool:
+        """Clear the sums if a bright source is still growing. Return whether one is.
+
+        The static aberration can mimic nearly all of a source, which then enters late and faint.
+        """
+        tally, contrast = self.tally, self.tally.sources[:, 2]
+        found = significance(Evidence(*tally.evidence_sum / tally.count), self.observed.grid)
+        snr = contrast / sources.at_sources(found.error, tally.sources)
+        growing = (snr > BRIGHT) & (contrast > GROWTH * tally.before)
+        if tally.remakes == MOST_REMAKES or not growing.any():
+            return False
+        tally.remakes += 1
+        tally.revise((snr > self._least) | self.near.holds(tally.sources), np.zeros((0, 3)))
+        tally.clear_sums()
+        self.chain.clear_totals()
+        return True
 
     def _run(self, now: Round) -> None:
         """Run the chain; if the steps prove too long, go back, shorten and damp them."""

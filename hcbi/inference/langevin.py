@@ -143,6 +143,12 @@ class Chain:
         for oscillator in (self.static, self.shading, *(chunk.moving for chunk in self.chunks)):
             oscillator.total += oscillator.field
 
+    def clear_totals(self) -> None:
+        """Undo every `add_to_mean`."""
+        self.static.total[:] = self.shading.total[:] = 0
+        for chunk in self.chunks:
+            chunk.total[:] = chunk.moving.total[:] = 0
+
     def _arrays(self) -> dict[str, Array]:
         oscillators = {"static": self.static, "shading": self.shading}
         arrays = {}

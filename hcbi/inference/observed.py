@@ -80,8 +80,8 @@ def observe(sequence: Sequence, inference: Inference) -> Observed:
         # At least two chunks, for their agreement tells that the wavefront is found.
         chunks = max(2 * ceil(frames / CHUNK_FRAMES / 2), 2)
         grid, error = Grid(instrument, frames, side, chunks, 1 + round(smear**0.5)), MODEL_ERROR
-    light = _mean(square.electrons, square.valid).clip(0).astype(np.float32)
-    weight = square.valid / (1 + error**2 * light)
+    light = _mean(square.electrons, square.valid).clip(0)
+    weight = square.valid * (1 / (1 + error**2 * light)).astype(np.float32)
     if square.read_variance is not None:
         # The likelihood has one read variance; this gives each pixel its own at its usual light.
         weight *= (light + grid.read_variance) / (light + square.read_variance.clip(0.1))

@@ -72,7 +72,7 @@ class MeanFrame:
         """The frame, (pixel,); and its slopes by the latents, and by each pixel's contrast."""
         phase, shading, halo, floor = np.split(latents, self._starts)
         phase, amplitude = self._phase @ phase, self._aperture * np.exp(self._shading @ shading)
-        psf, by_phase, by_shading = 0.0, 0.0, 0.0
+        psf, by_phase, by_shading = np.zeros(self.grid.side**2), 0.0, 0.0
         for wavenumber, transform in self._colours:
             terms = transform * (amplitude * np.exp(1j * wavenumber * phase)).astype("c8")
             field = terms.sum(1)

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from hcbi.errors import InputError
 from hcbi.frames import prepare
-from hcbi.inference import Inference, check, reconstruct
+from hcbi.inference import Inference, check, reconstruct, sources
 from hcbi.instrument import PRESETS
 from hcbi.report.reconstruction import figures
 from hcbi.simulate import Simulation, simulate
@@ -125,3 +125,12 @@ def test_impossible_jobs_are_refused(tiny):
         check(tiny, Inference(inner_radius=6))
     with pytest.raises(InputError, match="scheme is 'hmc'"):
         Inference(scheme="hmc")
+
+
+def test_a_bright_source_that_enters_late_is_still_measured_in_full(
+    observation, sequence, monkeypatch
+):
+    # Nothing enters before the map is made, so the static aberration mimics both companions.
+    monkeypatch.setattr(sources, "thresholds", lambda guess: (np.inf, 14.0))
+    fit = reconstruct(sequence.part(slice(100)), Inference(sampling_steps=2), progress=False)
+    assert fit.sources["contrast"][0] == pytest.approx(observation.companions[0].contrast, rel=0.1)
