@@ -1,6 +1,7 @@
 """Figures 1-10 and Table 1 of Stangalini et al., with the paper's recipe and with the default."""
 
 import time
+from itertools import product
 
 import numpy as np
 from drawing import circle, colour_bar, log_scale, outer_labels, page, show_sky
@@ -19,6 +20,7 @@ PLACES = np.array([-200, -150, -100, -50, 50, 100, 150, 200]) + 0j
 CONTRASTS = np.where(PLACES.real < 0, 1e-3, 5e-4)
 BRIGHT = PLACES.real < 0
 STRIP = 30  # half the height of the box around the planets, in mas
+INNER = 5  # λ/D, within which static speckles would swamp every scale and statistic
 MEASURES = ("rr", "det", "lam")
 RECIPES = {"paper": "paper's recipe", "reciprocal": "default recipe"}
 
@@ -111,6 +113,8 @@ def phase_space(
     ax = plot_trajectory(rqa.embed(series, dim, 10), figure.add_subplot(left, projection="3d"))
     ax.set(title=f"{name}\nm = {dim}, τ = 10 frames", xlabel="I(t) (e⁻)", ylabel="I(t + τ) (e⁻)")
     ax.set_zlabel("I(t + 2τ) (e⁻)")
+    ax.set_box_aspect(None, zoom=0.75)
+    ax.locator_params(nbins=3)
     figure.colorbar(ax.collections[0], label="time (frames)", shrink=0.6, location="left")
     settings = {"dim": dim, "delay": 10, "threshold": radius, "normalise": False}
     rate = rqa.measures(series, **settings).rr
@@ -155,7 +159,7 @@ def figures_3_and_4(study: Study, star: hcbi.Sequence) -> None:
 
 def figure_5(study: Study, frames: hcbi.Sequence, maps: Maps, places: NDArray) -> None:
     """RR, DET, LAM and SFI around the planets: the paper's raw measures, and the default's."""
-    figure, axes = page(4, 2, 4.2)
+    figure, axes = page(4, 2, 3.6)
     raw, reach = rqa.maps(counts(frames)), (PLACES.real.max() + STRIP) * study.zoom
     for (left, right), name in zip(axes, (*MEASURES, "sfi"), strict=True):
         panels = {right: (maps["reciprocal"][name], f"{title(name)}, default recipe", "inferno")}
@@ -166,7 +170,7 @@ def figure_5(study: Study, frames: hcbi.Sequence, maps: Maps, places: NDArray) -
             panels = dict.fromkeys((left, right), (maps["paper"][name], "SFI*", "inferno"))
         for ax, (sky, heading, colours) in panels.items():
             low, high = np.nanpercentile(
-                sky.values[in_strip(study, sky) & (sky.radii > 2)], (1, 99.5)
+                sky.values[in_strip(study, sky) & (sky.radii > INNER)], (1, 99.5)
             )
             show_sky(ax, sky, heading, cmap=colours, vmin=low, vmax=high)
             ax.set(xlim=(-reach, reach), ylim=np.multiply((-STRIP, STRIP), study.zoom))
@@ -238,35 +242,38 @@ def figure_8(study: Study, maps: Maps, places: NDArray) -> None:
     for row, (recipe, heading) in zip(axes, RECIPES.items(), strict=True):
         for ax, name in zip(row, ("sfi", "rr", "sfi-x-rr"), strict=True):
             sky = maps[recipe][name]
-            sky = sky.like(sky.values / np.nanstd(sky.values[~in_strip(study, sky)]))
+            noise = np.nanstd(sky.values[~in_strip(study, sky) & (sky.radii > INNER)])
+            sky = sky.like(sky.values / noise)
             show_sky(ax, sky, title(name) + f", {heading}" * (name != "sfi"), vmin=-2, vmax=12)
         draw_strip(study, row[0])
     outer_labels(axes)
-    colour_bar(axes, "σ outside the box")
+    colour_bar(axes, f"σ outside the box and {INNER} λ/D")
     study.save("figure-8", figure)
 
 
 def figure_9(study: Study, maps: Maps, places: NDArray) -> None:
     """The distributions in the box, their kurtosis, and the correlation of SFI* and RR*."""
     figure, axes = page(1, 2, 3.2, sharey=True)
-    rows = []
-    for ax, (recipe, heading) in zip(axes, RECIPES.items(), strict=True):
+    rows, bins = [], np.arange(-8, 12, 0.4)
+    for (ax, recipe), inner in product(zip(axes, RECIPES, strict=True), (2, INNER)):
         free, rr = maps[recipe]["sfi"], maps[recipe]["rr"]
-        # The star's own residual would swamp every statistic.
-        known, box = np.isfinite(free.values * rr.values) & (free.radii > 2), in_strip(study, free)
-        row: dict = {"recipe": recipe}
+        known, box = (
+            np.isfinite(free.values * rr.values) & (free.radii > inner),
+            in_strip(study, rr),
+        )
+        row: dict = {"recipe": recipe, "beyond_lambda_d": inner}
         for name in ("sfi", "rr", "sfi-x-rr"):
             values = stats.zscore(maps[recipe][name].values[box & known])
             row[f"kurtosis_{name}"] = stats.kurtosis(values, fisher=False)
-            label = f"{title(name)}, kurtosis {row[f'kurtosis_{name}']:.1f}"
-            ax.hist(values, np.arange(-12, 15, 0.4), density=True, histtype="step", label=label)
+            if inner == INNER:
+                ax.hist(values, bins, density=True, histtype="step", label=title(name))
         planets = abs(free.offsets - places[:, None, None]).min(0) < free.resolution
         for name, region in (("outside", ~box & known), ("planets", planets & known)):
             row[f"correlation_{name}"] = np.corrcoef(free.values[region], rr.values[region])[0, 1]
-        ax.set(title=heading.capitalize(), xlabel="value (σ)", yscale="log", ylim=(3e-4, 20))
-        ax.legend()
+        ax.set(title=f"Beyond {INNER} λ/D, {RECIPES[recipe]}", xlabel="value (σ)", yscale="log")
         rows.append(row)
     axes[0].set_ylabel("density (1/σ)")
+    axes[0].legend()
     study.save("figure-9", figure)
     study.tabulate("statistics", rows)
 
