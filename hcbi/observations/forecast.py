@@ -21,12 +21,10 @@ from hcbi.report.page import Report
 from hcbi.settings import Settings
 from rqa.parallel import threads, world
 
-#: Measured with benchmarks/forecast.py: the bytes of Python and the libraries, and the seconds
-#: that they take to load.
-PROGRAM_BYTES, PROGRAM_SECONDS = 0.3e9, 1.5
-#: HCBI's time over what its first steps and its plan suggest; and that of a segment with a pilot
-#: over that of one without.
-OVERRUN, PILOTED = 1.0, 1.0
+#: The bytes of Python and the libraries, what HCBI's add, and the seconds that they take to load.
+PROGRAM_BYTES, HCBI_BYTES, PROGRAM_SECONDS = 0.2e9, 0.1e9, 1.5
+#: The share of its planned work that HCBI does: a search that succeeds ends early.
+DONE = 0.85
 #: The share of a segment's time that several ranks divide, and the most that have work in it.
 DIVIDED, MOST_RANKS = 0.85, 4
 #: The join's time for each segment, over that of the segment's quick methods.
@@ -89,24 +87,25 @@ def _rehearsed(plan: Plan, own: Mapping[str, Method], calibrator: int, ranks: in
         closing += _timed(Report(findings=result.findings, title="", sequence=sample).pictures)[1]
     hcbi = 0.0
     if "hcbi" in settings.methods:
-        hcbi = OVERRUN * rehearse(
+        hcbi = DONE * rehearse(
             lambda: analysis.reconstruct(sample, settings, None, None, progress=False)
         )
     length = len(sample.times)
 
-    def seconds(frames: float, piloted: bool, ranks: int) -> float:
-        alone = frames / length * (loading + quick + hcbi * (PILOTED if piloted else 1))
+    def seconds(frames: float, ranks: int, probed: bool = True) -> float:
+        alone = frames / length * (loading + quick * (1 if probed else 0.55) + hcbi)
         divided = DIVIDED if hcbi else 0.3
         return alone * (1 - divided + divided / min(ranks, MOST_RANKS if hcbi else 2))
 
-    total = PROGRAM_SECONDS + closing + seconds(calibrator, False, ranks)
+    total = PROGRAM_SECONDS + closing + seconds(calibrator, ranks)
     total += plan.joined * (loading + quick * (1 + JOINING * len(segments)))
     pilots = [n for n in range(len(segments)) if plan.pilot_of(n) == n]
     for wave in waves(pilots, sorted({*range(len(segments))} - {*pilots}), ranks):
         frames = sum(segments[n].stop - segments[n].start for n in wave) / len(wave)
-        piloted = bool(calibrator) or wave[0] not in pilots
-        total += math.ceil(len(wave) / ranks) * seconds(frames, piloted, max(ranks // len(wave), 1))
-    memory = PROGRAM_BYTES + (plan.memory or analysis.memory(sample, settings))
+        each = seconds(frames, max(ranks // len(wave), 1), probed=wave[0] in pilots)
+        total += math.ceil(len(wave) / ranks) * each
+    memory = PROGRAM_BYTES + HCBI_BYTES * bool(hcbi)
+    memory += plan.memory or analysis.memory(sample, settings)
     return Forecast(len(plan.recording.span), len(segments), ranks, threads(), total, memory)
 
 

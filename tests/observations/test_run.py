@@ -12,7 +12,7 @@ import pytest
 from astropy.io import fits
 
 import hcbi
-from hcbi import InputError, Rotation, Segments, Settings
+from hcbi import InputError, Rotation, Segments, Settings, cli
 from hcbi.folder import locked
 from hcbi.observations import recording
 
@@ -141,3 +141,10 @@ def test_three_ranks_share_four_segments_to_the_same_result(turning, whole, tmp_
     subprocess.run([*launcher, "run", *turning["cubes"], *flags, "-o", tmp_path], check=True)
     assert results(tmp_path) == results(whole[1])
     assert json.loads((tmp_path / "record/run.json").read_text())["ranks"] == 3
+
+
+def test_a_dry_run_counts_the_segments_and_writes_nothing(turning, tmp_path, capsys):
+    flags = ["--instrument", str(turning["instrument"]), "--methods", "mean", "--segment", "40"]
+    assert cli.main(["run", str(turning["frames"]), *flags, "--dry-run", "-o", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.startswith("160 frames in 4 segment(s)\nTime: ")
+    assert not list(tmp_path.iterdir())
