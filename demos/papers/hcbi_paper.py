@@ -36,10 +36,11 @@ def main(study: Study) -> None:
     )
     long = {preset: fitted(study, whole, preset) for preset in PRESETS}
     short = {preset: fitted(study, part, preset) for preset in PRESETS}
+    plain = fitted(study, part, "paper", auxiliary=False)
 
     figure_1(study, long)
     figure_2(study, long)
-    figure_3(study, short)
+    figure_3(study, short, plain)
     figure_4(study, long, short, places)
     figure_5(study, long)
     maps = figure_6(study, whole, long, places)
@@ -52,14 +53,14 @@ def main(study: Study) -> None:
         photometry[name(fit)] = (apertures * fit.object.values).sum((1, 2)) / CONTRASTS
     study.tabulate("photometry", photometry)
     study.tabulate("limits", [{"map": key} | limit(sky, places) for key, sky in maps.items()])
-    fits = *long.values(), *short.values()
+    fits = *long.values(), *short.values(), plain
     study.tabulate("fits", [summary(fit) for fit in fits])
 
 
-def fitted(study: Study, frames: hcbi.Sequence, preset: str) -> Reconstruction:
+def fitted(study: Study, frames: hcbi.Sequence, preset: str, **options: bool) -> Reconstruction:
     """A reconstruction, resumed or read from its checkpoint if there is one."""
-    inference = hcbi.Inference(preset=preset, **(QUICK if study.quick else {}))
-    title = f"{preset}, {len(frames.times)} frames"
+    inference = hcbi.Inference(preset=preset, **options, **(QUICK if study.quick else {}))
+    title = f"{preset}, {len(frames.times)} frames" + ", no auxiliary" * bool(options)
     checkpoint = study.output / f"{title.replace(', ', '-').replace(' ', '-')}.h5"
     timing, fresh, start = (
         checkpoint.with_suffix(".cpu"),
@@ -162,16 +163,19 @@ def figure_2(study: Study, fits: Fits) -> None:
     study.save("figure-2", figure)
 
 
-def figure_3(study: Study, fits: Fits) -> None:
-    """The last phase of each fit, and its distribution."""
-    figure, axes = page(1, 3, 2.8)
-    for ax, fit in zip(axes, fits.values(), strict=False):
-        show_pupil(ax, fit.wavefront[len(fit.wavefront) // 2], fit.observed.grid, name(fit))
+def figure_3(study: Study, fits: Fits, plain: Reconstruction) -> None:
+    """The paper's two phases early in the fit, and the last phase of three fits."""
+    figure, axes = page(2, 3, 5.0)
+    paper, t = fits["paper"], len(plain.wavefront) // 2
+    for ax, phase, kind in zip(axes[0], paper.early_phases, ("Primary", "Auxiliary"), strict=False):
+        show_pupil(ax, phase[t], paper.observed.grid, f"{kind}, early\n{name(paper)}")
+    for ax, fit in zip((axes[0, 2], *axes[1]), (paper, plain, fits["default"]), strict=False):
+        show_pupil(ax, fit.wavefront[t], fit.observed.grid, f"Final\n{name(fit)}")
         phase, bins = fit.wavefront[:, fit.observed.grid.aperture > 0], np.linspace(-7, 7, 57)
-        axes[2].stairs(np.histogram(phase, bins, density=True)[0], bins, label=name(fit))
-    axes[2].set(xlabel="phase (rad)", ylabel="density (1/rad)", yscale="log", ylim=(1e-5, 50))
-    axes[2].legend(fontsize=6, loc="upper center")
-    colour_bar(axes[:2], "phase (rad)")
+        axes[1, 2].stairs(np.histogram(phase, bins, density=True)[0], bins, label=name(fit))
+    axes[1, 2].set(xlabel="phase (rad)", ylabel="density (1/rad)", yscale="log", ylim=(1e-5, 50))
+    axes[1, 2].legend(fontsize=6, loc="upper center")
+    colour_bar(axes, "phase (rad)")
     study.save("figure-3", figure)
 
 

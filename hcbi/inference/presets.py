@@ -96,6 +96,8 @@ def paper_model(observed: Observed, guess: Guess, inference: Inference, own: Own
         grid, "atmosphere", space=(rms, 12.0, 1.5), time=(1.0, cutoff / 2, 1.5)
     )
     model = _model(grid, own, 1.05 * observed.flux, pixels, atmosphere, _flicker(observed))
+    if not inference.auxiliary:
+        return model
     return replace(model, auxiliary=make_auxiliary_screen(grid, rms, cutoff))
 
 

@@ -47,6 +47,9 @@ class Reconstruction:
         What a chosen prior lists: name, index (into the flattened array), mean and std.
     wavefront, wavefront_std : ndarray, (time, y, x)
         The registered frames' whole phase in rad, static part included. It may be the twin.
+    early_phases : ndarray, (2, time, y, x), or None
+        The primary and the auxiliary phase in rad after a quarter of the iterations, if the model
+        has an auxiliary one. They include piston.
     static : ndarray, (y, x)
         The static aberration in rad.
     aperture : ndarray, (y, x)
@@ -82,6 +85,7 @@ class Reconstruction:
     parameters: Table
     wavefront: NDArray
     wavefront_std: NDArray
+    early_phases: NDArray | None
     static: NDArray
     aperture: NDArray
     model: NDArray
@@ -206,6 +210,7 @@ def conclude(
         parameters=parameter_table(posterior),
         wavefront=wavefront,
         wavefront_std=posterior["phase_std"],
+        early_phases=state.get("early"),
         static=posterior["static"],
         aperture=posterior["aperture"],
         model=posterior["frames"],

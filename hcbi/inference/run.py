@@ -203,6 +203,9 @@ class _Job:
             frames = model.frames(fade=share, tuned=tuned, each=team.map)
             samples = self._iterate(model, energy @ frames, latents, iteration, share)
             latents = samples._m.val
+            if share and iteration == (count - 1) // 4:
+                screens = filter(None, (model.atmosphere, model.auxiliary))
+                state["early"] = np.array([s.phase.force(samples._m).val for s in screens], "f4")
             if iteration + 1 < count:
                 fits = (np.nanmean(energy.chi2(frames(x).val)) for x in samples.local_iterator())
                 chi2.append(team.sum(fits) / samples.n_samples)
@@ -241,6 +244,7 @@ class _Job:
         with ift.random.Context(np.random.SeedSequence((self.seed, 5, iteration))):
             diagonal = metric_diagonal(model, self.observed, mean, likelihood, fade=share)
         work, later = self._work(), (plan.iterations - iteration - 1) * sum(self._work())
+        settling = self.inference.preset == "paper" and fade(iteration, plan.iterations) > 0
 
         def tick() -> None:
             done = work.pop(0)
@@ -254,7 +258,7 @@ class _Job:
                 scheme=scheme,
                 schedule=plan,
                 # Until the wavefront has settled, sampled pixels would scatter false sources.
-                point_estimates=model.hyperparameters | ({"pixels"} if share else set()),
+                point_estimates=model.hyperparameters | ({"pixels"} if settling else set()),
                 stream=(self.seed, 6, iteration),
                 team=self.team,
                 tick=tick,

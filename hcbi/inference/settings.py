@@ -39,6 +39,8 @@ class Inference:
         Antithetic pairs of samples. Up to twice as many MPI ranks have work.
     sampling_steps : int, optional
         Conjugate-gradient steps for one sample.
+    auxiliary : bool
+        False leaves the auxiliary path length out of the paper's preset.
     effort : float
         Multiplies the steps of the hot start.
     attempts : int
@@ -62,6 +64,7 @@ class Inference:
     iterations: int | None = None
     sample_pairs: int | None = None
     sampling_steps: int | None = None
+    auxiliary: bool = True
     effort: float = 1.0
     attempts: int = 3
     field: float = 32.0

@@ -50,7 +50,8 @@ def test_hcbi_figures_and_their_reuse(script, tmp_path):
     check_figures(script("hcbi_paper.py", "-o", tmp_path, draw=True), tmp_path, 6)
     brightest = Table.read(tmp_path / "photometry.ecsv")[0]
     assert [brightest[n] for n in brightest.colnames[2:]] == pytest.approx([1] * 4, abs=0.35)
-    assert (Table.read(tmp_path / "fits.ecsv")["cpu_s"] > 0).all()
+    chi2 = dict(Table.read(tmp_path / "fits.ecsv").iterrows("fit", "chi2"))
+    assert chi2["paper, 10 frames"] != chi2["paper, 10 frames, no auxiliary"]
 
     def state():
         costly = [*tmp_path.glob("*.h5"), tmp_path / "stand-in.fits"]
