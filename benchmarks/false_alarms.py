@@ -13,7 +13,7 @@ lowest: dict[str, list[float]] = {}
 close = failures = 0
 for seed in arguments.seeds:
     result = detect(cached(varied(seed, arguments.frames)), settings)
-    failures += bool(result.notes)
+    failures += any("wavefront" in note for note in result.notes)
     for name, detection in result.findings.detections.items():
         peaks = settings.search.peaks(detection)
         lowest.setdefault(name, []).append(min((peak.false_alarm for peak in peaks), default=1))

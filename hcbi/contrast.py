@@ -54,7 +54,7 @@ def measure_contrast(
         survey = analysis.survey(sequence, settings, own, comm)
         fit = analysis.reconstruct(sequence, settings, None, comm)
         first = analysis.conclude(sequence, settings, survey, fit)
-        if first.notes:
+        if analysis.NOT_FOUND in first.notes:
             raise InputError("HCBI did not find the wavefront; leave it out of the methods")
         findings, grid = first.findings, aligned_average(sequence)
 

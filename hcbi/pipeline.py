@@ -30,7 +30,7 @@ from hcbi.observations.segment import analyse, as_pilot
 from hcbi.ranks import from_lead, leads, together
 from hcbi.settings import Settings, load_settings
 from hcbi.simulate import Simulation, simulate, write_observation
-from hcbi.storage import digest
+from hcbi.storage import State, digest
 from rqa.parallel import world
 
 DEMO_FILES = ("simulated.fits", "simulated.truth.json", "simulated.instrument.toml")
@@ -154,7 +154,7 @@ def detect(
             survey = analysis.survey(sequence, settings, own, comm)
             fit = analysis.reconstruct(sequence, settings, None, comm, pilot=as_pilot(learned))
             return analysis.conclude(sequence, settings, survey, fit)
-        joining, piloted = Join(plan, own), {}
+        joining, piloted = Join(plan, own), State()
         for index, segment in enumerate(plan.segments):
             if is_pilot := plan.pilot_of(index) == index:
                 piloted = {}
