@@ -46,7 +46,8 @@ class Task(Flag):
     SOURCES = auto()  # add and drop sources
     COLD = auto()  # use the fine pupil and all colours; while hot, less is enough
     MAP = auto()  # add to the detection map
-    MEAN = auto()  # add to the mean wavefront and sources
+    MEAN = auto()  # add to the mean wavefront
+    MEASURE = auto()  # add to the mean of the sources
 
 
 _FIT = Task.STATIC | Task.SKY
@@ -56,9 +57,9 @@ STAGES = {
     "join": Task.STATIC | Task.SPECTRA,
     "cool": _FIT | Task.SPECTRA | Task.SOURCES,
     "chill": _FIT | Task.SPECTRA | Task.SOURCES | Task.COLD,
-    "sky": _FIT | Task.COLD | Task.MAP | Task.MEAN,
-    "settle": _FIT | Task.COLD,
-    "measure": _FIT | Task.COLD | Task.MEAN,
+    "sky": _FIT | Task.COLD | Task.MAP | Task.MEAN | Task.MEASURE,
+    "settle": _FIT | Task.COLD | Task.MEAN,
+    "measure": _FIT | Task.COLD | Task.MEAN | Task.MEASURE,
 }
 
 

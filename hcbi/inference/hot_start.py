@@ -160,6 +160,7 @@ class HotStart:
         if now.does(Task.MEAN):
             chain.add_to_mean()
             tally.snapshots += 1
+        if now.does(Task.MEASURE):
             tally.source_sums += np.column_stack([tally.sources, np.ones(len(shown))])
         if now.does(Task.SOURCES):
             self._revise(evidence, self._least)
@@ -178,7 +179,11 @@ class HotStart:
     def _add_faint_sources(self) -> bool:
         """Add the peaks of the finished map. Return whether there are any."""
         evidence = Evidence(*self.tally.evidence_sum / self.tally.count)
-        return self._revise(evidence, sources.MEASURE_ABOVE)
+        if added := self._revise(evidence, sources.MEASURE_ABOVE):
+            # The wavefronts so far mimic these sources, and would take their light.
+            self.chain.clear_totals()
+            self.tally.snapshots = 0
+        return added
 
     def _start_map_again(self) -> bool:
         """Clear the sums if a bright source is still growing. Return whether one is.

@@ -109,7 +109,7 @@ class OwnFit:
             lambda x: now.beta / GAIN * curvature(x),
             now.beta * score,
         )
-        if now.does(Task.MEAN):
+        if now.does(Task.MEASURE):
             state["sum"] = {k: state["sum"].get(k, 0) + x for k, x in state["object"].items()}
             state["count"] += 1
 
