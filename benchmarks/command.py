@@ -19,6 +19,9 @@ class Cost(NamedTuple):
     cpu_seconds: float
     gigabytes: float
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.0f} s of CPU, {self.gigabytes:.2f} GB"
+
 
 def measure(words: list, ranks: int = 0, threads: int | None = None) -> Cost:
     """Run it, under `mpiexec` if there are `ranks`, and on all its cores unless told `threads`."""

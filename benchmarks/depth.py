@@ -102,7 +102,7 @@ def trial(method: str, folder: Path, observation: Observation, settings: Setting
     inference = Inference(preset="paper") if method == "paper" else settings.inference
     settings = replace(settings, methods=(name,), inference=inference)
     (folder / "settings.toml").write_text(settings.to_toml())
-    files = ["--instrument", folder / "instrument.toml", "--settings", folder / "settings.toml"]
+    files = ["--instrument", folder / "instrument.toml", "--config", folder / "settings.toml"]
     cost, correlation = measure(["run", folder / "frames.fits", *files, "-o", output]), np.nan
     path = output / "maps" / f"{name}.fits"
     zoom = Detection.read(path).snr.pixel_scale / (2 * FORERUNNER.pixel_scale)

@@ -1,19 +1,17 @@
 """Time, memory and depth of 6000 simulated frames against their first 600.
 
-With HCBI this takes about 20 minutes of CPU. The second run adds frames to the first, so its time
-is counted on top. Noise is the rms of the contrast at 150-330 mas, away from the true companions.
+The second run adds nine segments to the first. Noise is the rms of the contrast at 150-330 mas,
+away from the true companions.
 """
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from astropy.table import Table
+from command import measure
 from conditions import cached_file
 
 from hcbi import Simulation
@@ -23,6 +21,7 @@ from hcbi.compare.regrid import sample
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--methods", default="mean,sfi,dark-speckle,rr,det,lam,hcbi")
 parser.add_argument("--rotation", type=float, default=0.0, help="in degrees per second")
+parser.add_argument("--ranks", type=int, default=0, help="under mpiexec; by default threads")
 parser.add_argument("--frames", type=Path, help="a `ladder` simulation, in place of a new one")
 parser.add_argument("--output", type=Path, default=tempfile.mkdtemp())
 options = parser.parse_args()
@@ -35,14 +34,10 @@ flags = ["--instrument", "forerunner", "--bin", "2", "--methods", options.method
 if options.rotation:
     flags += ["--angles", frames.with_suffix(".angles.txt")]
 
-seconds, first = 0.0, {}
+first: dict[str, float] = {}
 for count in (600, 6000):
-    command = [sys.executable, "-m", "hcbi", "run", frames, "--frames", f"0:{count}", *flags]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise SystemExit("hcbi run failed")
-    seconds += usage.ru_utime + usage.ru_stime
-    print(f"{count} frames: {seconds:.0f} s of CPU, {usage.ru_maxrss * 1024 / 1e9:.2f} GB")
+    cost = measure(["run", frames, "--frames", f"0:{count}", *flags], options.ranks)
+    print(f"Up to {count} frames: {cost}")
     for name in options.methods.split(","):
         found = Detection.read(output / "maps" / f"{name}.fits")
         sky = found.snr.like(found.snr.values * found.contrast_error.values)

@@ -4,14 +4,11 @@ The observation is one simulated cube of 2400 frames in plain 16-bit FITS, given
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from astropy.io import fits
+from command import measure
 from conditions import cached_file
 
 from hcbi import Simulation
@@ -27,21 +24,10 @@ options = parser.parse_args()
 with tempfile.TemporaryDirectory() as folder:
     cube = options.cube or Path(folder, "cube.fits")
     if not options.cube:
-        fits.writeto(cube, fits.getdata(cached_file(Simulation(seed=700, frames=2400))))
+        simulation = Simulation(seed=700, frames=2400, layout="paper")
+        fits.writeto(cube, fits.getdata(cached_file(simulation)))
     copies = [cube] * -(-options.frames // fits.getval(cube, "NAXIS3"))
-    mpi = [Path(sys.executable).with_name("mpiexec"), "-n", str(options.ranks)] * bool(
-        options.ranks
-    )
     for methods in options.methods:
         flags = f"--instrument forerunner --frames 0:{options.frames} --methods {methods}".split()
-        command = [*mpi, sys.executable, "-m", "hcbi", "run", *copies, *flags]
-        start, quiet = time.perf_counter(), subprocess.DEVNULL
-        job = subprocess.Popen([*command, "-o", Path(folder, methods)], stdout=quiet, stderr=quiet)
-        _, status, usage = os.wait4(job.pid, 0)
-        if status:
-            raise SystemExit("hcbi run failed")
-        wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-        print(
-            f"{methods}: {options.frames / wall:.0f} frames a second, {options.frames / cpu:.0f} "
-            f"a CPU second, {usage.ru_maxrss * 1024 / 1e9:.2f} GB in one process"
-        )
+        cost = measure(["run", *copies, *flags, "-o", Path(folder, methods)], options.ranks)
+        print(f"{methods}: {options.frames / cost.seconds:.0f} frames a second; {cost}", flush=True)

@@ -3,8 +3,7 @@
 The names below are imported on first use, so that the command line starts at once.
 """
 
-from importlib import import_module
-from typing import Any
+from hcbi.lazy import importer
 
 __version__ = "0.1.0"
 
@@ -17,9 +16,9 @@ _HOMES = {
     "Preparation": "frames",
     "Recurrence": "methods",
     "Result": "analysis",
-    "Rotation": "observations.settings",
+    "Rotation": "frames.timeline",
     "Search": "compare",
-    "Segments": "observations.settings",
+    "Segments": "frames.timeline",
     "Sequence": "frames",
     "Settings": "settings",
     "Simulation": "simulate",
@@ -38,12 +37,7 @@ _HOMES = {
     "run_part": "pipeline",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'hcbi' has no attribute {name!r}")
-    return getattr(import_module(f"hcbi.{_HOMES[name]}"), name)
+__getattr__ = importer(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -18,10 +18,10 @@ from hcbi.compare.snr import FWHM
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
 from hcbi.frames.memory import require_memory
+from hcbi.frames.timeline import FEWEST_FRAMES
 from hcbi.methods import Method, quick_methods
 from hcbi.methods.background import smooth
 from hcbi.methods.series import aligned_average, kept_frames, thinned
-from hcbi.observations.settings import FEWEST_FRAMES
 from hcbi.ranks import together
 from hcbi.settings import METHODS, QUICK, Settings
 from hcbi.skymap import SkyMap

@@ -87,8 +87,8 @@ def _contrast(options: argparse.Namespace) -> str:
 
 
 def _prior(options: argparse.Namespace) -> str:
+    from hcbi.frames.recording import Recording
     from hcbi.inference import draw_prior
-    from hcbi.observations.recording import Recording
     from hcbi.report.plots import png
     from hcbi.report.reconstruction import prior_figure
     from hcbi.settings import Settings

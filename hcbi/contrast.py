@@ -10,11 +10,11 @@ from hcbi import analysis
 from hcbi.compare import Detection, completeness
 from hcbi.compare.sensitivity import with_sources
 from hcbi.errors import InputError
+from hcbi.frames.recording import FilePath, Frames, Recording
 from hcbi.instrument import Instrument
 from hcbi.job import Job
 from hcbi.methods import Method
 from hcbi.methods.series import aligned_average
-from hcbi.observations.recording import FilePath, Frames, Recording
 from hcbi.ranks import leads, share, together, world
 from hcbi.report import plots
 from hcbi.settings import QUICK, Settings

@@ -139,7 +139,7 @@ class Instrument:
     def aperture(self, side: int, pitch: float) -> NDArray[np.float64]:
         """Open fraction of each cell of a (y, x) grid of `pitch` metres, centred on the pupil.
 
-        The orientation is that in which psf[y, x] = |Σ A[v, u] exp(-2πi (u x + v y) / λ)|².
+        The orientation is that in which `psf[y, x] = |Σ A[v, u] exp(-2πi (u x + v y) / λ)|²`.
         """
         fine = 8
         u = ((np.arange(side * fine) + 0.5) / fine - side / 2) * pitch

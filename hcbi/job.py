@@ -17,9 +17,9 @@ from threadpoolctl import threadpool_limits
 from hcbi.analysis import Result
 from hcbi.compare import Detection
 from hcbi.folder import Folder, versions
+from hcbi.frames.recording import FilePath, Recording
 from hcbi.frames.settings import CALIBRATION_FILES
 from hcbi.inference.prior_names import PARTS
-from hcbi.observations.recording import FilePath, Recording
 from hcbi.ranks import from_lead, leads
 from hcbi.report.page import Report
 from hcbi.settings import Settings

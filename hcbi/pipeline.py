@@ -18,20 +18,19 @@ from hcbi.compare.stored import read_detections
 from hcbi.errors import InputError
 from hcbi.folder import Folder, locked, read_record
 from hcbi.frames import Preparation, Sequence, prepare
+from hcbi.frames.recording import FilePath, FrameFile, Frames, Recording
 from hcbi.instrument import PRESETS, Instrument, load_instrument
 from hcbi.job import FINDINGS_FILES, Job
 from hcbi.methods import Method
 from hcbi.observations import calibrator as calibration
 from hcbi.observations.join import Join
 from hcbi.observations.plan import Plan, Segment
-from hcbi.observations.recording import FilePath, FrameFile, Frames, Recording
 from hcbi.observations.run import Run, files_of_run
 from hcbi.observations.segment import analyse, as_pilot
-from hcbi.ranks import from_lead, leads, together
+from hcbi.ranks import from_lead, leads, together, world
 from hcbi.settings import Settings, load_settings
 from hcbi.simulate import Simulation, simulate, write_observation
 from hcbi.storage import State, digest
-from rqa.parallel import world
 
 DEMO_FILES = ("simulated.fits", "simulated.truth.json", "simulated.instrument.toml")
 DEMO = Simulation(frames=100, layout="demo")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from platform import node
 from typing import Any, TypeVar
 
 from hcbi.errors import InputError
@@ -19,6 +20,11 @@ def world() -> Any:
 def leads(comm: Any) -> bool:
     """Whether this is the rank that writes and prints."""
     return comm is None or comm.rank == 0
+
+
+def on_node(comm: Any) -> int:
+    """How many ranks share this one's node, itself included. All must call."""
+    return 1 if comm is None else comm.allgather(node()).count(node())
 
 
 @contextmanager

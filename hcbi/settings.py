@@ -16,10 +16,10 @@ from hcbi.compare import Search
 from hcbi.errors import InputError
 from hcbi.frames import Preparation
 from hcbi.frames.settings import CALIBRATION_FILES
+from hcbi.frames.timeline import Rotation, Segments
 from hcbi.inference.prior_names import PARTS, located
 from hcbi.inference.settings import Inference
 from hcbi.methods import Recurrence, quick_methods
-from hcbi.observations.settings import Rotation, Segments
 from hcbi.storage import FORMAT_VERSION
 
 T = TypeVar("T")

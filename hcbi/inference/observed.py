@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
-from platform import node
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,16 @@ from numpy.typing import NDArray
 from hcbi.errors import InputError
 from hcbi.frames import Sequence, crop, resample
 from hcbi.frames.memory import require_memory
+from hcbi.frames.timeline import FEWEST_FRAMES
 from hcbi.inference.settings import Inference
 from hcbi.model.grid import Grid
+from hcbi.ranks import on_node
 
 CHUNK_FRAMES = 150
-FEWEST_FRAMES, LEAST_FIELD = 10, 4.0
+LEAST_FIELD = 4.0  # λ/D
 # No model is exact. This relative error keeps the bright core from outvoting the halo.
 MODEL_ERROR = 0.015
-# Peak memory, measured; see benchmarks/hcbi_speed.py.
+# Peak memory, measured; see benchmarks/speed.py.
 BYTES_PER_PIXEL = {"default": 170, "paper": 290}
 STOCK_BYTES_PER_PIXEL = 900
 
@@ -113,7 +114,7 @@ def check(sequence: Sequence, inference: Inference, *, comm: Any = None) -> None
     if reach < needed - 0.5:
         raise InputError(f"the frames reach {reach:.1f} λ/D from the star; HCBI needs {needed:g}")
     per_pixel = BYTES_PER_PIXEL[inference.preset] if inference.tuned else STOCK_BYTES_PER_PIXEL
-    neighbours = 1 if comm is None else comm.allgather(node()).count(node())
+    neighbours = on_node(comm)
     job = f"HCBI's {frames} frames of {side} x {side} pixels, on {neighbours} rank(s) of this node,"
     advice = "choose fewer frames with --frames, or a smaller field in the settings"
     require_memory(neighbours * per_pixel * frames * side**2, job, advice)

@@ -12,9 +12,9 @@ from astropy.time import Time
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
+from hcbi.frames.recording import FrameFile, Recording
+from hcbi.frames.timeline import Rotation
 from hcbi.observations.angle_files import number, read_angles, reading, table_angles
-from hcbi.observations.recording import FrameFile, Recording
-from hcbi.observations.settings import Rotation
 
 DAY = 86400.0
 

@@ -7,8 +7,8 @@ from typing import Any
 from hcbi import analysis
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
+from hcbi.frames.recording import FilePath, Frames, Recording
 from hcbi.instrument import Instrument
-from hcbi.observations.recording import FilePath, Frames, Recording
 from hcbi.ranks import from_lead, together
 from hcbi.settings import Settings
 from hcbi.stopping import stop_if_asked

@@ -9,17 +9,17 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from hcbi import analysis
+from hcbi.frames.recording import FilePath, Frames, Recording
 from hcbi.inference.progress import rehearse
 from hcbi.instrument import Instrument
 from hcbi.methods import Method
 from hcbi.observations import calibrator as calibration
 from hcbi.observations.plan import Plan
-from hcbi.observations.recording import FilePath, Frames, Recording
 from hcbi.observations.work import waves
-from hcbi.ranks import from_lead
+from hcbi.ranks import from_lead, world
 from hcbi.report.page import Report
 from hcbi.settings import Settings
-from rqa.parallel import threads, world
+from rqa.parallel import threads
 
 #: The bytes of Python and the libraries, what HCBI's add, and the seconds that they take to load.
 PROGRAM_BYTES, HCBI_BYTES, PROGRAM_SECONDS = 0.2e9, 0.1e9, 1.5

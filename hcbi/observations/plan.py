@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from hcbi import analysis
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
-from hcbi.observations.recording import Recording
-from hcbi.observations.settings import FEWEST_FRAMES
+from hcbi.frames.recording import Recording
+from hcbi.frames.timeline import FEWEST_FRAMES
 from hcbi.ranks import from_lead
 from hcbi.settings import Settings
 from hcbi.storage import digest

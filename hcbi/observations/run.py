@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from platform import node
 from typing import Any, Self
 
 from hcbi import analysis, inference
@@ -13,6 +12,7 @@ from hcbi.errors import InputError
 from hcbi.folder import read_record
 from hcbi.frames import Sequence
 from hcbi.frames.memory import require_memory
+from hcbi.frames.recording import FilePath, Frames, Recording
 from hcbi.inference.settings import FILES
 from hcbi.instrument import Instrument
 from hcbi.job import FINDINGS_FILES, Job
@@ -20,10 +20,9 @@ from hcbi.methods import Method
 from hcbi.observations import calibrator as calibration
 from hcbi.observations.join import Join
 from hcbi.observations.plan import Plan
-from hcbi.observations.recording import FilePath, Frames, Recording
 from hcbi.observations.segment import as_pilot
 from hcbi.observations.work import CHECKPOINT, FOLDER, Store
-from hcbi.ranks import from_lead, together
+from hcbi.ranks import from_lead, on_node, together
 from hcbi.settings import Settings
 from hcbi.stopping import stop_if_asked
 from hcbi.storage import State, atomic
@@ -88,7 +87,7 @@ class Run:
     def started(self, *, shared: bool = False) -> Iterator[None]:
         """As `Job.started`, with the plan in the record."""
         job, plan = self.job, self.plan
-        ranks = job.comm.allgather(node()).count(node()) if job.comm else 1
+        ranks = on_node(job.comm)
         with together(job.comm):
             advice = "take shorter segments with --segment, or fewer ranks on a node"
             require_memory(ranks * plan.memory, f"the segments of {ranks} rank(s)", advice)

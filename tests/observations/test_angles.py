@@ -6,10 +6,10 @@ from astropy.io import fits
 from astropy.table import Table
 
 from hcbi import InputError, Preparation, Rotation
+from hcbi.frames.recording import Recording
 from hcbi.instrument import PRESETS
 from hcbi.observations.angle_files import read_angles
 from hcbi.observations.angles import frame_angles
-from hcbi.observations.recording import Recording
 
 ANGLES = [-1.5, 0.25, 12.0]
 

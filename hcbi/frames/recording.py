@@ -12,7 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
-from hcbi.frames import Preparation, Sequence, count_frames, frame_files, load_sequence
+from hcbi.frames.listing import frame_files
+from hcbi.frames.preparation import count_frames, load_sequence
+from hcbi.frames.sequence import Sequence
+from hcbi.frames.settings import Preparation
 from hcbi.instrument import Instrument, load_instrument
 from hcbi.ranks import from_lead, together
 from hcbi.storage import digest

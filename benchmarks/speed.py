@@ -1,4 +1,4 @@
-"""Time and memory of `hcbi run` with all methods, from the FITS file to the report."""
+"""Time and memory of `hcbi run` from the FITS file to the report."""
 
 import argparse
 import tempfile
@@ -7,6 +7,7 @@ from command import measure
 from conditions import cached_file
 
 from hcbi import Simulation
+from hcbi.settings import QUICK
 
 
 def run(frames: int, *flags: str) -> list:
@@ -23,6 +24,8 @@ JOBS = {
     "600-unbinned": lambda: (run(600),),
     "600-one-thread": lambda: (run(600, "--bin", "2"), 1, 1),
     "600-two-ranks": lambda: (run(600, "--bin", "2"), 2, 1),
+    "quick-600": lambda: (run(600, "--bin", "2", "--methods", ",".join(QUICK)),),
+    "quick-2400": lambda: (run(2400, "--methods", ",".join(QUICK)),),
 }
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("jobs", nargs="*", help=f"of {', '.join(JOBS)}; by default all")
@@ -30,4 +33,4 @@ for name in parser.parse_args().jobs or JOBS:
     words, *team = JOBS[name]()
     with tempfile.TemporaryDirectory() as output:
         cost = measure([*words, "-o", output], *team)
-    print(f"{name:16}{cost.seconds:7.1f} s {cost.gigabytes:5.2f} GB", flush=True)
+    print(f"{name:16}{cost}", flush=True)
