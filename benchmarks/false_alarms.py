@@ -4,6 +4,7 @@ import numpy as np
 from conditions import cached, options, varied
 
 from hcbi import Search, Settings, detect
+from hcbi.analysis import NOT_FOUND
 
 LEVELS = (0.01, 0.1, 0.5)
 
@@ -13,7 +14,7 @@ lowest: dict[str, list[float]] = {}
 close = failures = 0
 for seed in arguments.seeds:
     result = detect(cached(varied(seed, arguments.frames)), settings)
-    failures += any("wavefront" in note for note in result.notes)
+    failures += NOT_FOUND in result.notes
     for name, detection in result.findings.detections.items():
         peaks = settings.search.peaks(detection)
         lowest.setdefault(name, []).append(min((peak.false_alarm for peak in peaks), default=1))

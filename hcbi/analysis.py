@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 #: The quick methods hold six float32 copies of the frames that they see.
 QUICK_BYTES = 24
 NOT_FOUND = "HCBI did not find the wavefront, so these are the results of the quick methods alone."
+UNTESTED = "HCBI cannot test its wavefront on exposures this long, or with the paper's preset."
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,4 +170,5 @@ def conclude(
         seen *= 2 * np.pi * (sigma * grid.sampling) ** 2 / fit.contrast_error.values
         more = {"fitted": fit.sources, "hcbi_object": grid.like(seen, "hcbi")}
     findings = assess(detections, settings.search, survey=surveyed, seed=settings.seed, **more)
-    return Result(findings, (NOT_FOUND,) * failed + sequence.notes, fit)
+    untested = fit is not None and not (failed or fit.tested)
+    return Result(findings, (NOT_FOUND,) * failed + (UNTESTED,) * untested + sequence.notes, fit)

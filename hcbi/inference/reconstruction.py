@@ -100,6 +100,11 @@ class Reconstruction:
     diagnostics: dict[str, Any]
     observed: Observed
 
+    @property
+    def tested(self) -> bool:
+        """Whether `found` rests on the chunks' agreement. Otherwise it is only assumed."""
+        return bool(np.nan_to_num(self.agreement))
+
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Save object.fits, wavefront.fits, model.fits, spectra.fits and the two tables."""
         grid, (object_, wavefront, model, spectra, *tables) = (
@@ -153,6 +158,7 @@ class Reconstruction:
                 header.update({f"CRPIX{n}": zero + 1.0, f"CRVAL{n}": 0.0})
             header["WAVELEN"] = (self.observed.grid.instrument.wavelength, "[m] central wavelength")
             header["FOUND"] = (self.found, "false if the search for the wavefront failed")
+            header["TESTED"] = (self.tested, "false if FOUND is only assumed")
             header["HCBIFMT"] = (FORMAT_VERSION, "hcbi file format version")
             hdus.append(fits.ImageHDU(np.asarray(values, np.float32), header))
         with atomic(path) as new:
@@ -195,7 +201,7 @@ def conclude(
     }
     if start:
         diagnostics |= {
-            "wavefront found": start["found"],
+            "wavefront found": "not tested" if np.isnan(start["agreement"]) else start["found"],
             "agreement of chunks": start["agreement"],
             "searches": start["attempts"],
         }

@@ -172,6 +172,8 @@ class Join:
             notes.append(
                 f"HCBI did not find the wavefront {missed}." if found else analysis.NOT_FOUND
             )
+        if found and not np.nan_to_num(table["agreement"]).any():
+            notes.append(analysis.UNTESTED)
         return tuple(notes)
 
 

@@ -55,7 +55,8 @@ class Plan:
         comm: Any,
     ) -> Self:
         """All ranks call, and the first makes the plan, unless it is `known` from a record."""
-        span = recording.span
+        if len(span := recording.span) < FEWEST_FRAMES:
+            raise InputError(f"only {len(span)} frame(s) are given, and {FEWEST_FRAMES} are needed")
         plan = cls(recording, settings, [Segment(span.start, span.stop)])
         if len(span) <= settings.segments.length and not settings.rotation.given:
             return plan
