@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 #: The quick methods hold six float32 copies of the frames that they see.
 QUICK_BYTES = 24
 NOT_FOUND = "HCBI did not find the wavefront, so these are the results of the quick methods alone."
-UNTESTED = "HCBI cannot test its wavefront on exposures this long, or with the paper's preset."
+UNTESTED = "HCBI's wavefront is untested: the test needs frozen speckles and the default preset."
 
 
 @dataclass(frozen=True, eq=False)

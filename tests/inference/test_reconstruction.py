@@ -19,7 +19,7 @@ QUICK = Inference(effort=0.3, attempts=1, sampling_steps=6)
 
 def test_the_simulators_wavefront_is_found(observation, fit):
     assert observation.phase_correlation(fit.wavefront, fit.observed.grid.pitch) > 0.75
-    assert fit.found
+    assert fit.found and fit.tested
 
 
 def test_companions_are_measured_and_nothing_else(observation, fit):
@@ -106,6 +106,7 @@ def test_schemes_agree(tiny, choice):
 
 def test_paper_preset(tiny):
     fit = reconstruct(tiny, Inference(preset="paper", iterations=4), progress=False)
+    assert not fit.tested
     chi2 = fit.diagnostics["χ² per pixel of the samples, by iteration"]
     assert chi2[-1] < min(chi2[0], 2.5)
     peak = fit.detection.offsets.flat[np.nanargmax(fit.detection.values)]
