@@ -43,7 +43,7 @@ CONDITIONS = {
     "wrong-diameter": Condition(stated={"diameter": 0.98 * FORERUNNER.diameter}),
     "wrong-obstruction": Condition(stated={"obstruction": FORERUNNER.obstruction + 0.03}),
     "wrong-gain": Condition(stated={"gain": 0.7 * FORERUNNER.gain}),
-    "columns": Condition(inference={"column_bias": True}),
+    "columns": Condition(),
     "response": Condition(inference={"pixel_response": True}),
     "scmos": Condition(),
     "emccd": Condition(camera={"excess_noise": 2**0.5, "read_noise": 0.3, "gain": 0.2}),

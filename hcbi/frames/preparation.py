@@ -140,6 +140,7 @@ def prepare(
         star=(int(star[0]), int(star[1])),
         shifts=(track - track.mean(0)) * instrument.pixel_scale,
         read_variance=variance,
+        striped=found.calibration.columns is not None,
         notes=found.calibration.notes,
     )
 

@@ -31,6 +31,8 @@ class Sequence:
     read_variance : ndarray of float32, (time, y, x), optional
         In electrons², if the camera's pixels differ; it moves with registration. Otherwise every
         pixel has the square of the instrument's read noise.
+    striped : bool
+        Whether column offsets were found and subtracted. HCBI then infers what is left of them.
     notes : tuple of str
         What a reader of the results must know of the frames, such as a gain that was replaced.
     """
@@ -42,6 +44,7 @@ class Sequence:
     star: tuple[int, int]
     shifts: NDArray[np.float64]
     read_variance: NDArray[np.float32] | None = None
+    striped: bool = False
     notes: tuple[str, ...] = ()
 
     def part(self, frames: slice) -> Self:

@@ -86,6 +86,8 @@ def reconstruct(
         If the job cannot run, or the checkpoint is another job's.
     """
     inference, team = inference or Inference(), Team(comm, threads())
+    if sequence.striped and inference.preset == "default":
+        inference = replace(inference, column_bias=True)
     with together(comm):
         check_frames(sequence, inference, comm=comm)
     # A threaded BLAS adds in an order of its own, and the chain is chaotic.

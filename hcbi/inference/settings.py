@@ -51,6 +51,7 @@ class Inference:
         No companion is modelled nearer to the star than this, in λ/D.
     column_bias, pixel_response : bool
         Infer each frame's column offsets, or each pixel's response, together with the wavefront.
+        The offsets are also inferred whenever preparation has found some.
     tuned : bool
         False runs the float64 reference operators in place of the fused ones. So does `telescope`.
     object, atmosphere, telescope, detector : str or callable, optional

@@ -1,7 +1,8 @@
 """The camera's signature, inferred with the wavefront: column offsets and the pixels' response.
 
-A frame is modelled as light × (1 + response) + offsets. Both have Gaussian priors, whose widths are
-learned. The response stays on the camera, so it moves in the registered frames.
+A frame is modelled as light × (1 + response) + offsets. The response has a Gaussian prior of learned
+width. It stays on the camera, so it moves in the registered frames. The offsets are free: a prior
+would leave a part of them in, and what all frames share of that adds up to stripes in the map.
 """
 
 from dataclasses import dataclass, replace
@@ -77,7 +78,8 @@ class Signature:
 
         parts, columns, response = team.map(of, chain.chunks), self.columns, self.response
         if inference.column_bias:
-            columns = _shrunk(columns, *np.concatenate(team.gather([p[0] for p in parts]), 1))
+            score, information = np.concatenate(team.gather([p[0] for p in parts]), 1)
+            columns = columns + score / information.clip(0.1 * information.mean())
         if inference.pixel_response:
             best = _shrunk(response, *team.sum(part[1] for part in parts))
             response = response + PACE * (best - response)

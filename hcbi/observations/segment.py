@@ -13,6 +13,7 @@ from hcbi.compare import Detection
 from hcbi.compare.candidates import FITTED
 from hcbi.compare.detection import FAILED
 from hcbi.errors import InferenceError, InputError
+from hcbi.frames.memory import release_memory
 from hcbi.methods import Method
 from hcbi.methods.series import aligned_average, core_height, kept_frames
 from hcbi.observations.plan import Plan
@@ -57,6 +58,8 @@ def analyse(
         "responses": {n: packed(survey.maps[n].like(r)) for n, r in survey.responses.items()}
     }
     del survey  # with its cubes, before HCBI needs the memory
+    if "hcbi" in settings.methods:
+        release_memory()
     grid, kept = aligned_average(sequence), kept_frames(sequence)
     state: State = {
         "average": packed(grid),

@@ -36,6 +36,15 @@ def test_column_offsets_and_pixel_response_are_inferred(observation):
     assert fit.diagnostics["χ² per pixel of the mean model"] < 1.15
 
 
+def test_column_offsets_leave_no_stripes_by_default(observation):
+    camera = observation.instrument
+    columns = np.random.default_rng(0).normal(0, 6 / camera.gain, (60, 1, 64))
+    sequence = prepare(observation.frames[:60] + columns, camera)
+    snr = reconstruct(sequence, Inference(sampling_steps=2), progress=False).detection.values
+    # Sixty rows of noise, correlated over two, would give a column's mean a scatter of 0.2.
+    assert sequence.striped and np.nanmean(snr[:, 4:-4].clip(-3, 3), 0).std() < 0.25
+
+
 def test_a_noisy_pixel_weighs_as_its_variance_says(sequence):
     variance = np.full(sequence.electrons.shape, 9, np.float32)
     variance[:, 10, 12] = 90
