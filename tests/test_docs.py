@@ -98,7 +98,9 @@ def test_shell(code, folder):
         assert done.returncode == 0, f"{line}\n{done.stderr}"
         if re.search(r"hcbi (run.* -o|join) result", line):
             best = Table.read("result/candidates.ecsv")[0]
-            assert best["separation_mas"] == pytest.approx(np.hypot(COMPANION.dx, COMPANION.dy), abs=4)
+            assert best["separation_mas"] == pytest.approx(
+                np.hypot(COMPANION.dx, COMPANION.dy), abs=4
+            )
         elif "hcbi demo" in line:
             assert len(Table.read("demo/candidates.ecsv")) == 5
 

@@ -1,8 +1,8 @@
 """The camera's signature, inferred with the wavefront: column offsets and the pixels' response.
 
-A frame is modelled as light × (1 + response) + offsets. The response has a Gaussian prior of learned
-width. It stays on the camera, so it moves in the registered frames. The offsets are free: a prior
-would leave a part of them in, and what all frames share of that adds up to stripes in the map.
+A frame is modelled as light × (1 + response) + offsets. The response has a Gaussian prior of
+learned width. It stays on the camera, so it moves in the registered frames. The offsets are free: a
+prior would leave a part of them in, and what all frames share of that makes stripes in the map.
 """
 
 from dataclasses import dataclass, replace
