@@ -137,7 +137,8 @@ def reconstruct(
 def hcbi_map(fit: Reconstruction) -> Detection:
     """HCBI's map as its posterior scales it. Its method says if the wavefront was not found."""
     snr = fit.detection.like(fit.detection.values, "hcbi" if fit.found else FAILED)
-    return Detection(snr, snr.like(fit.contrast_error.values), hcbi_tail(fit.agreement))
+    tail = hcbi_tail(fit.agreement, faint=fit.faint)
+    return Detection(snr, snr.like(fit.contrast_error.values), tail)
 
 
 def hcbi_detection(fit: Reconstruction | None, grid: SkyMap) -> dict[str, Detection]:

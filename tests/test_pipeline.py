@@ -119,6 +119,8 @@ def test_hcbi_counts_only_if_it_found_the_wavefront(
             sources=Table(rows=[(100.5, 1, 50.5, 1, 2e-4, 2e-5)], names=FITTED),
             found=found,
             agreement=0.6 * found,
+            tested=found,
+            faint=False,
             diagnostics={"chi2": 1.25},
             write=lambda folder: None,
         )

@@ -93,11 +93,12 @@ class Detection:
         return cls(snr, error, tail or SPECKLE_TAIL)
 
 
-def hcbi_tail(agreement: float) -> float:
+def hcbi_tail(agreement: float, *, faint: bool = False) -> float:
     """The tail expected of HCBI's map. A wavefront that is only partly found leaves speckles."""
     if np.isnan(agreement):  # long exposures, where there is no telling
         return SPECKLE_TAIL / 4
-    return float(np.interp(agreement, (0.35, 0.5), (0.75 * SPECKLE_TAIL, GAUSSIAN_TAIL)))
+    most = (0.25 if faint else 0.75) * SPECKLE_TAIL
+    return float(np.interp(agreement, (0.35, 0.5), (most, GAUSSIAN_TAIL)))
 
 
 def standardise(

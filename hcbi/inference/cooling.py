@@ -27,7 +27,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hcbi.inference.first_guess import Guess
-from hcbi.inference.observed import Observed
+from hcbi.inference.observed import FAINT, Observed
 
 HOT_STEPS, COLD_STEPS = 40, 20
 APART_ROUNDS, JOIN_ROUNDS, CHILL_ROUNDS, SKY_ROUNDS, SETTLE_ROUNDS = 4, 20, 4, 6, 4
@@ -86,16 +86,14 @@ def schedule(
     observed: Observed, guess: Guess, effort: float, attempt: int, *, guided: bool = False
 ) -> list[Round]:
     """The most rounds that an attempt, counted from 0, may take."""
-    # How much one frame says about its speckles: one for a halo of 7 e⁻ under 3 e⁻ of noise.
-    brightness = observed.halo**2 / (observed.halo + observed.grid.read_variance) / 3
     # A generous floor smooths the search. Read noise does that for a faint star.
-    generous = min(brightness / 0.04, 1) * guess.frozen
+    generous = min(observed.brightness / FAINT, 1) * guess.frozen
     # Slow speckles are seen in more frames, and so freeze at a lower β.
     slow = max(guess.lifetime / USUAL_LIFETIME, 1) ** 0.7 * (1 + attempt) ** 0.5
 
     def hot(stage: str, count: float, heat: Span, floor: Span) -> list[Round]:
         count = max(round(effort * count), 1)
-        betas = np.minimum(np.geomspace(*heat, count) / brightness, 1)
+        betas = np.minimum(np.geomspace(*heat, count) / observed.brightness, 1)
         floors = generous * np.geomspace(*floor, count)
         return [Round(stage, HOT_STEPS, b, 0.01, f) for b, f in zip(betas, floors, strict=True)]
 

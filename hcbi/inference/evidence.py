@@ -4,8 +4,8 @@ The score, the log likelihood's slope by the contrast at each place, averaged ov
 the posterior, is the slope of the marginal likelihood: the best linear test for a faint source.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from scipy import ndimage
 from hcbi.model.fused.convolution import Convolution
 from hcbi.model.grid import Grid
 
-# The most that the wavefront leaves of a faint companion's score; measured on simulations.
+# What the wavefront leaves of a faint companion's score at a brightness of 1; from simulations.
 RESPONSE = 0.28
 CORE_SIGMA = 0.43  # of a Gaussian like the PSF's core, in λ/D
 SMOOTH_SIGMA = 2.0  # what is wider than this, in λ/D, belongs to the floor
@@ -67,6 +67,13 @@ class Significance:
 
     residual: NDArray
     error: NDArray
+
+    def calibrated(self, brightness: float) -> Self:
+        """The more photons there are to move the wavefront, the more of a companion it absorbs.
+
+        The power is fitted to simulations over this range of `Observed.brightness`.
+        """
+        return replace(self, error=self.error * np.clip(brightness, 0.01, 10) ** 0.1)
 
     def including(self, fitted: NDArray, grid: Grid) -> NDArray:
         """The S/N of the whole sky: each source of the `fitted` image returns as a clean peak."""

@@ -18,6 +18,8 @@ from hcbi.ranks import on_node
 
 CHUNK_FRAMES = 150
 LEAST_FIELD = 4.0  # λ/D
+# Below this `brightness`, noise outweighs the speckles.
+FAINT = 0.04
 # No model is exact. This relative error keeps the bright core from outvoting the halo.
 MODEL_ERROR = 0.015
 # Peak memory, measured; see benchmarks/speed.py.
@@ -57,6 +59,11 @@ class Observed:
     def halo(self) -> float:
         """Electrons in a typical pixel of the halo."""
         return max(float(np.median(self.image[self.outskirts])), 1e-7 * self.flux)
+
+    @property
+    def brightness(self) -> float:
+        """How much one frame says about its speckles: 1 for a halo of 7 e⁻ under 3 e⁻ of noise."""
+        return self.halo**2 / (self.halo + self.grid.read_variance) / 3
 
     def profile(self, image: NDArray) -> NDArray[np.float64]:
         """The mean of an image in each ring of `grid.rings`, over the pixels that were seen."""

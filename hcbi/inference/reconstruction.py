@@ -14,7 +14,7 @@ from hcbi.frames import Sequence
 from hcbi.inference.calibrator import Near
 from hcbi.inference.checkpoint import State
 from hcbi.inference.evidence import CORE_SIGMA, Evidence, significance
-from hcbi.inference.observed import Observed
+from hcbi.inference.observed import FAINT, Observed
 from hcbi.inference.pilot import Pilot
 from hcbi.inference.settings import FILES, Inference
 from hcbi.inference.signature import Signature
@@ -105,6 +105,11 @@ class Reconstruction:
         """Whether `found` rests on the chunks' agreement. Otherwise it is only assumed."""
         return bool(np.nan_to_num(self.agreement))
 
+    @property
+    def faint(self) -> bool:
+        """Whether noise outweighs the speckles, so that any left in the map matter little."""
+        return self.tested and self.observed.brightness < FAINT
+
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Save object.fits, wavefront.fits, model.fits, spectra.fits and the two tables."""
         grid, (object_, wavefront, model, spectra, *tables) = (
@@ -179,7 +184,10 @@ def conclude(
     signature = Signature(**start["signature"]) if start else Signature.none(observed)
     observed = signature.removed_from(observed)
     near = Near(**start["near"]) if start else Near()
-    found = near.patch(significance(Evidence(*evidence), grid))
+    found = significance(Evidence(*evidence), grid)
+    if start and not np.isnan(start["agreement"]):
+        found = found.calibrated(observed.brightness)
+    found = near.patch(found)
     snr, error = (
         _on_sequence(x, observed, sequence, inference)
         for x in (found.including(fitted, grid), np.log(found.error))

@@ -58,6 +58,8 @@ def calls(monkeypatch, noise_map):
             found=seed != 40,
             pilot=Pilot(*np.full((5, 1), seed)) if seed != 40 else None,
             agreement=0.6,
+            tested=True,
+            faint=False,
             diagnostics={},
             write=lambda folder: None,
         )
