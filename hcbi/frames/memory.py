@@ -1,6 +1,7 @@
 """Refuse a job that cannot fit in memory, and keep a long one from growing."""
 
 import ctypes
+import gc
 import platform
 from contextlib import suppress
 from pathlib import Path
@@ -29,6 +30,7 @@ def release_memory() -> None:
 
     glibc otherwise moves cubes of frames into its heap, whose holes grow from segment to segment.
     """
+    gc.collect()  # operators and figures hold their arrays in cycles
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 8 << 20)
