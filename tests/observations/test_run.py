@@ -14,7 +14,7 @@ from astropy.io import fits
 import hcbi
 from hcbi import InputError, Rotation, Segments, Settings, cli
 from hcbi.folder import locked
-from hcbi.observations import recording
+from hcbi.frames import recording
 
 STILL = Settings(methods="dark-speckle", segments=Segments(length=40, pilot_every=2))
 RESULTS = ("maps/dark-speckle.fits", "candidates.ecsv", "segments.ecsv")
