@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import sys
+import time
 from types import TracebackType
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,7 @@ def world() -> Intracomm | None:
     def abort(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         report(kind, error, trace)
         sys.stderr.flush()
+        time.sleep(0.5)  # or the launcher may end before it has passed the message on
         comm.Abort(1)
 
     sys.excepthook = abort

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import ndimage
+from threadpoolctl import threadpool_limits
 
 from hcbi.frames import Companion, prepare
 from hcbi.instrument import PRESETS
@@ -13,6 +14,13 @@ from hcbi.skymap import SkyMap
 
 SMALL_CAMERA = replace(PRESETS["forerunner"], pixel_scale=7.46, read_noise=3.0)
 SMALL = Simulation(frames=120, side=64, seed=31, wind=2.0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """As in a run. More threads only slow these small products down."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

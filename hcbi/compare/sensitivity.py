@@ -1,7 +1,7 @@
 """Run methods, and measure their sensitivity by injecting probes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -23,6 +23,8 @@ from hcbi.skymap import SkyMap
 PROBE = 18.0
 #: A probe's distance in λ/D from every other, and from their mirror images.
 APART, UNOPPOSED = 4.5, 2.5
+#: A source that turns with the field does so in this many steps.
+TURNING_STEPS = 5
 
 
 class Injectable(Protocol):
@@ -109,12 +111,22 @@ class Survey:
         return _detections(apply(methods, injected), self.responses, injected)
 
     def rise(
-        self, names: Iterable[str], places: NDArray, contrasts: NDArray, *, seed: int
+        self,
+        names: Iterable[str],
+        places: NDArray,
+        contrasts: NDArray,
+        *,
+        seed: int,
+        turn: float = 0.0,
     ) -> dict[str, SkyMap]:
-        """How the maps of the methods in `names` change with sources injected, as contrasts."""
+        """How the maps of the methods in `names` change with sources injected, as contrasts.
+
+        The sources `turn` about the star by so many degrees, as real ones do with the field.
+        """
         if not (methods := {name: self.methods[name] for name in names}):
             return {}
-        probed = apply(methods, with_sources(self.sequence, places, contrasts, seed=seed))
+        injected = with_sources(self.sequence, places, contrasts, seed=seed, turn=turn)
+        probed = apply(methods, injected)
         return {
             name: sky.like((sky.values - self.maps[name].values) / self.responses[name])
             for name, sky in probed.items()
@@ -138,10 +150,20 @@ def apply(methods: Mapping[str, Method], sequence: Sequence) -> dict[str, SkyMap
     return maps
 
 
-def with_sources(sequence: Sequence, places: NDArray, contrasts: NDArray, *, seed: int) -> Sequence:
-    """`sequence` with companions at `places`, which are dx + i dy in mas."""
-    sources = zip(places.real, places.imag, contrasts, strict=True)
-    return inject(sequence, [Companion(*source) for source in sources], seed=seed)
+def with_sources(
+    sequence: Sequence, places: NDArray, contrasts: NDArray, *, seed: int, turn: float = 0.0
+) -> Sequence:
+    """`sequence` with companions at `places`, dx + i dy in mas. `turn` is that of `Survey.rise`."""
+    if not turn:
+        sources = zip(places.real, places.imag, contrasts, strict=True)
+        return inject(sequence, [Companion(*source) for source in sources], seed=seed)
+    electrons = np.empty_like(sequence.electrons)
+    for step, frames in enumerate(np.array_split(np.arange(len(electrons)), TURNING_STEPS)):
+        part = slice(frames[0], frames[-1] + 1)
+        moved = places * np.exp(1j * np.radians(turn) * ((step + 0.5) / TURNING_STEPS - 0.5))
+        injected = with_sources(sequence.part(part), moved, contrasts, seed=seed + step)
+        electrons[part] = injected.electrons
+    return replace(sequence, electrons=electrons)
 
 
 @per_sequence

@@ -10,7 +10,7 @@ from hcbi.frames.photon_transfer import NoiseSample, PhotonTransfer
 from hcbi.instrument import Instrument
 
 # A stated figure gives way if it is off by this factor, and by this many standard errors.
-GAIN_FACTOR, VARIANCE_FACTOR, SIGMAS = 1.15, 1.35, 3
+GAIN_FACTOR, VARIANCE_FACTOR, SIGMAS = 1.15, 1.35, 4
 # A measured gain is of use if its error is below this share.
 GAIN_PRECISION = 0.2
 

@@ -4,8 +4,8 @@ The score, the log likelihood's slope by the contrast at each place, averaged ov
 the posterior, is the slope of the marginal likelihood: the best linear test for a faint source.
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,13 +68,6 @@ class Significance:
     residual: NDArray
     error: NDArray
 
-    def calibrated(self, brightness: float) -> Self:
-        """The more photons there are to move the wavefront, the more of a companion it absorbs.
-
-        The power is fitted to simulations over this range of `Observed.brightness`.
-        """
-        return replace(self, error=self.error * np.clip(brightness, 0.01, 10) ** 0.1)
-
     def including(self, fitted: NDArray, grid: Grid) -> NDArray:
         """The S/N of the whole sky: each source of the `fitted` image returns as a clean peak."""
         sigma = CORE_SIGMA * grid.instrument.sampling
@@ -83,15 +76,21 @@ class Significance:
         return self.residual + peak @ fitted @ peak / self.error
 
 
-def significance(evidence: Evidence, grid: Grid, *, absorbed: bool = True) -> Significance:
-    """Scale the score to unit variance at every radius. A fitted wavefront has `absorbed` some."""
+def significance(
+    evidence: Evidence, grid: Grid, *, absorbed: bool = True, brightness: float = 1.0
+) -> Significance:
+    """Scale the score to unit variance at every radius.
+
+    A fitted wavefront has `absorbed` some of it, and more so at a high `Observed.brightness`.
+    """
     root = np.sqrt(evidence.information.clip(1e-6 * evidence.information.max()))
     score = evidence.score / root
     score -= ndimage.gaussian_filter(score, SMOOTH_SIGMA * grid.instrument.sampling)
     seen = evidence.floor_information > 0
     scatter = _radial_scatter(score, seen & (grid.radius > 0.9), grid)
     # What the wavefront absorbs of a companion, it also absorbs of the noise.
-    response = RESPONSE * np.minimum(scatter**2 / 0.4, 1) if absorbed else 1.0
+    most = float(np.clip(brightness, 0.01, 10)) ** -0.1  # fitted to simulations over this range
+    response = RESPONSE * np.minimum(scatter**2 / 0.4, most) if absorbed else 1.0
     return Significance(score / scatter, scatter / (response * root))
 
 

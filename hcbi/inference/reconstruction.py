@@ -184,10 +184,9 @@ def conclude(
     signature = Signature(**start["signature"]) if start else Signature.none(observed)
     observed = signature.removed_from(observed)
     near = Near(**start["near"]) if start else Near()
-    found = significance(Evidence(*evidence), grid)
-    if start and not np.isnan(start["agreement"]):
-        found = found.calibrated(observed.brightness)
-    found = near.patch(found)
+    frozen = start and not np.isnan(start["agreement"])
+    brightness = observed.brightness if frozen else 1.0
+    found = near.patch(significance(Evidence(*evidence), grid, brightness=brightness))
     snr, error = (
         _on_sequence(x, observed, sequence, inference)
         for x in (found.including(fitted, grid), np.log(found.error))

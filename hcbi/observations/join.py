@@ -75,7 +75,7 @@ class Join:
     def add(self, segment: Segment, state: State) -> None:
         """Derotate a segment's maps and add them."""
         facts = (state.get(name, np.nan) for name in ("core", "motion", "agreement"))
-        self.rows.append((*segment, state.get("kept", 0), *facts, 0, state.get("failure", "")))
+        self.rows.append((*segment[:3], state.get("kept", 0), *facts, 0, state.get("failure", "")))
         if "failure" in state:
             return
         orientation = Orientation(segment.angle, self.settings.rotation.mirrored)
@@ -204,7 +204,8 @@ class Twins:
             survey = analysis.survey(sequence, settings, methods, None)
             at = orientation.to_frames(places)
             inside = np.isfinite(sample(survey.average, at, order=0))
-            for name, sky in survey.rise(methods, at[inside], contrasts[inside], seed=seed).items():
+            rise = survey.rise(methods, at[inside], contrasts[inside], seed=seed, turn=segment.turn)
+            for name, sky in rise.items():
                 means.setdefault(name, Mean(self.average)).add(sky, orientation)
             del sequence, survey
         return {name: mean.result() for name, mean in means.items()}

@@ -24,11 +24,12 @@ MOST_LOST = 0.1
 
 
 class Segment(NamedTuple):
-    """Frames `start` to `stop` - 1, and their mean parallactic angle in degrees."""
+    """Frames `start` to `stop` - 1, and their parallactic angles' mean and range in degrees."""
 
     start: int
     stop: int
     angle: float = 0.0
+    turn: float = 0.0
 
     @property
     def name(self) -> str:
@@ -56,7 +57,7 @@ class Plan:
     ) -> Self:
         """All ranks call, and the first makes the plan, unless it is `known` from a record."""
         if len(span := recording.span) < FEWEST_FRAMES:
-            raise InputError(f"only {len(span)} frame(s) are given, and {FEWEST_FRAMES} are needed")
+            raise InputError(f"{FEWEST_FRAMES} frames are needed, and there are only {len(span)}")
         plan = cls(recording, settings, [Segment(span.start, span.stop)])
         if len(span) <= settings.segments.length and not settings.rotation.given:
             return plan
@@ -83,7 +84,10 @@ class Plan:
                 f"the field turns by over {SMEAR} λ/D at {edge:.0f} mas within {FEWEST_FRAMES} "
                 "frames; check the angles, or search less far with --outer"
             )
-        segments = [Segment(span[a], span[b - 1] + 1, float(angles[a:b].mean())) for a, b in cuts]
+        segments = [
+            Segment(span[a], span[b - 1] + 1, float(angles[a:b].mean()), float(np.ptp(angles[a:b])))
+            for a, b in cuts
+        ]
         longest = max(stop - start for start, stop in cuts)
         return segments, analysis.memory(sample, settings) * longest / len(sample.times)
 

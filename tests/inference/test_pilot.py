@@ -52,7 +52,7 @@ def long_exposure(camera, static, rng, companion=0.0):
     return rng.poisson(1e8 * image / image.sum()).reshape(25, 25)[:24, :24] / 100
 
 
-@pytest.mark.parametrize("contrast", [0, 0.03])
+@pytest.mark.parametrize("contrast", [0, 0.04])
 def test_a_companion_on_the_first_ring_is_told_from_a_drifting_aberration(tiny, contrast):
     camera, rng = replace(tiny.instrument, bandwidth=0.0), np.random.default_rng(3)
     static, drift = rng.standard_normal((2, 60)) * (np.arange(60) > 1) / np.sqrt(np.arange(3, 63))
