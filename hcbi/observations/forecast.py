@@ -23,8 +23,6 @@ from rqa.parallel import threads
 
 #: The bytes of Python and the libraries, what HCBI's add, and the seconds that they take to load.
 PROGRAM_BYTES, HCBI_BYTES, PROGRAM_SECONDS = 0.2e9, 0.1e9, 1.5
-#: The share of its planned work that HCBI does: a search that succeeds ends early.
-DONE = 0.85
 #: The share of a segment's time that several ranks divide, and the most that have work in it.
 DIVIDED, MOST_RANKS = 0.85, 4
 #: The join's time for each segment, over that of the segment's quick methods.
@@ -87,9 +85,7 @@ def _rehearsed(plan: Plan, own: Mapping[str, Method], calibrator: int, ranks: in
         closing += _timed(Report(findings=result.findings, title="", sequence=sample).pictures)[1]
     hcbi = 0.0
     if "hcbi" in settings.methods:
-        hcbi = DONE * rehearse(
-            lambda: analysis.reconstruct(sample, settings, None, None, progress=False)
-        )
+        hcbi = rehearse(lambda: analysis.reconstruct(sample, settings, None, None, progress=False))
     length = len(sample.times)
 
     def seconds(frames: float, ranks: int, probed: bool = True) -> float:
