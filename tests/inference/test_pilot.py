@@ -8,24 +8,16 @@ import pytest
 
 from hcbi.errors import InputError
 from hcbi.frames import crop
-from hcbi.inference import Inference, reconstruct
+from hcbi.inference import reconstruct
 from hcbi.inference.calibrator import fit_near
-from hcbi.inference.first_guess import first_guess
-from hcbi.inference.hot_start import HotStart
-from hcbi.inference.observed import observe
-from hcbi.inference.team import Team
 from hcbi.model import Grid
 
 
-def test_a_pilot_shortens_the_search(sequence, fit):
-    observed = observe(sequence.part(slice(100)), Inference())
-    lengths = []
-    for pilot in (None, fit.pilot):
-        search = HotStart(
-            observed, first_guess(observed), Inference(), seed=1, team=Team(), pilot=pilot
-        )
-        lengths.append(next(n for n, done in enumerate(search.rounds()) if done.stage == "cool"))
-    assert lengths[1] < lengths[0]
+def test_a_guided_search_finds_the_wavefront_on_the_pilots_twin(sequence, fit):
+    guided = reconstruct(sequence.part(slice(120)), pilot=fit.pilot, seed=1, progress=False)
+    assert guided.found and guided.diagnostics["searches"] == 1
+    even = [(x.static + x.static[::-1, ::-1]).ravel() for x in (fit, guided)]
+    assert np.corrcoef(even)[0, 1] > 0.8
 
 
 def test_a_calibrator_with_another_field_is_refused(sequence, fit):
