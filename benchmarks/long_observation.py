@@ -21,7 +21,6 @@ from hcbi.compare.regrid import sample
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--methods", default="mean,sfi,dark-speckle,rr,det,lam,hcbi")
 parser.add_argument("--rotation", type=float, default=0.0, help="in degrees per second")
-parser.add_argument("--ranks", type=int, default=0, help="under mpiexec; by default threads")
 parser.add_argument("--frames", type=Path, help="a `ladder` simulation, in place of a new one")
 parser.add_argument("--output", type=Path, default=tempfile.mkdtemp())
 options = parser.parse_args()
@@ -36,7 +35,7 @@ if options.rotation:
 
 first: dict[str, float] = {}
 for count in (600, 6000):
-    cost = measure(["run", frames, "--frames", f"0:{count}", *flags], options.ranks)
+    cost = measure(["run", frames, "--frames", f"0:{count}", *flags])
     print(f"Up to {count} frames: {cost}")
     for name in options.methods.split(","):
         found = Detection.read(output / "maps" / f"{name}.fits")

@@ -174,12 +174,14 @@ def _fail(message: str, code: int) -> int:
     """Print one line for the whole job, and end every rank."""
     comm, line = world(), "hcbi: " + " ".join(message.splitlines())
     if comm is not None:
+        from rqa.parallel import abort
+
         everyone, deadline = comm.Ibarrier(), time.monotonic() + 10
         while not everyone.Test():
             if time.monotonic() > deadline:
                 # The other ranks did not fail, and would wait for this one for ever.
-                print(line, file=sys.stderr, flush=True)
-                comm.Abort(code)
+                print(line, file=sys.stderr)
+                abort(comm, code)
             time.sleep(0.01)
     if leads(comm):
         print(line, file=sys.stderr, flush=True)

@@ -99,7 +99,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except _USER_ERRORS as error:
             print(_describe(error, args.file), file=sys.stderr, flush=True)
             if comm is not None:
-                comm.Abort(1)
+                parallel.abort(comm, 1)
             return 1
     return 0
 

@@ -39,14 +39,19 @@ def world() -> Intracomm | None:
         )
     report = sys.excepthook
 
-    def abort(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         report(kind, error, trace)
-        sys.stderr.flush()
-        time.sleep(0.5)  # or the launcher may end before it has passed the message on
-        comm.Abort(1)
+        abort(comm, 1)
 
-    sys.excepthook = abort
+    sys.excepthook = hook
     return comm
+
+
+def abort(comm: Intracomm, code: int) -> None:
+    """End every rank with the exit `code`, once what this one has printed is out."""
+    sys.stderr.flush()
+    time.sleep(0.5)  # or the launcher may end before it has passed the message on
+    comm.Abort(code)
 
 
 def threads() -> int:

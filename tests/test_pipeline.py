@@ -88,7 +88,7 @@ def test_a_method_that_cannot_work_is_refused(lone_star, own, cause):
 def test_too_few_frames_leave_no_folder(observation_files, tmp_path):
     settings = replace(FAST, preparation=hcbi.Preparation(frames="0:5"))
     arguments = observation_files["frames"], observation_files["instrument"]
-    with pytest.raises(InputError, match="only 5"):
+    with pytest.raises(InputError, match="only 5 frames"):
         hcbi.run(*arguments, output=tmp_path / "out", settings=settings)
     assert not (tmp_path / "out").exists()
 

@@ -184,8 +184,8 @@ def conclude(
     signature = Signature(**start["signature"]) if start else Signature.none(observed)
     observed = signature.removed_from(observed)
     near = Near(**start["near"]) if start else Near()
-    frozen = start and not np.isnan(start["agreement"])
-    brightness = observed.brightness if frozen else 1.0
+    tested = start and not np.isnan(start["agreement"])
+    brightness = observed.brightness if tested else 1.0
     found = near.patch(significance(Evidence(*evidence), grid, brightness=brightness))
     snr, error = (
         _on_sequence(x, observed, sequence, inference)
@@ -208,7 +208,7 @@ def conclude(
     }
     if start:
         diagnostics |= {
-            "wavefront found": "not tested" if np.isnan(start["agreement"]) else start["found"],
+            "wavefront found": start["found"] if tested else "not tested",
             "agreement of chunks": start["agreement"],
             "searches": start["attempts"],
         }

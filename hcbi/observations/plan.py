@@ -57,7 +57,7 @@ class Plan:
     ) -> Self:
         """All ranks call, and the first makes the plan, unless it is `known` from a record."""
         if len(span := recording.span) < FEWEST_FRAMES:
-            raise InputError(f"{FEWEST_FRAMES} frames are needed, and there are only {len(span)}")
+            raise InputError(f"only {len(span)} frames are given, and {FEWEST_FRAMES} are needed")
         plan = cls(recording, settings, [Segment(span.start, span.stop)])
         if len(span) <= settings.segments.length and not settings.rotation.given:
             return plan
