@@ -16,6 +16,8 @@ from hcbi.instrument import Instrument
 
 # Dividing by a lower response would raise a pixel's noise far above what the methods assume.
 LOWEST_RESPONSE = 0.5
+# A frame is dropped if it shows a smaller share of the good pixels.
+LEAST_SHOWN = 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,9 +30,12 @@ class Calibration:
         Its gain and read noise are those of the electrons.
     offset, gain : ndarray, (y, x)
         In ADU, and in electrons per ADU.
-    good : ndarray of bool, (y, x)
+    good, known : ndarray of bool, (y, x)
+        The usable pixels, and those that were before the frames were searched for hot ones.
     saturation : float
         In raw ADU.
+    blank : float
+        In ADU above the offset. A lower value was never read out, as in a black frame.
     read_variance : ndarray, (y, x), optional
         In electrons², if the pixels differ.
     spike_limit : float
@@ -48,7 +53,9 @@ class Calibration:
     offset: NDArray[np.float32]
     gain: NDArray[np.float32]
     good: NDArray[np.bool_]
+    known: NDArray[np.bool_]
     saturation: float
+    blank: float = -np.inf
     read_variance: NDArray[np.float32] | None = None
     spike_limit: float = np.inf
     columns: ColumnBias | None = None
@@ -71,10 +78,14 @@ class Calibration:
         with np.errstate(invalid="ignore", over="ignore"):
             electrons = raw.astype(np.float32, order="C")
             valid = (raw < self.saturation) & self.good
+            valid[_is_constant(raw)] = False
             electrons -= self.offset
+            valid &= electrons > self.blank
             electrons *= self.gain
         # Some pipelines mark a bad pixel with a huge number instead of NaN.
         valid &= abs(electrons) < 1e15
+        # What is left of a black frame is the camera's counter.
+        valid[valid.mean((1, 2)) < LEAST_SHOWN * self.good.mean()] = False
         fill(electrons, valid)
         if self.spike_limit < np.inf:
             spikes = find_spikes(electrons, excess(electrons, self.read_noise) > self.spike_limit)
@@ -91,14 +102,21 @@ class Calibration:
 
 
 def read_calibration(
-    sample: NDArray, camera: tuple[int, ...], instrument: Instrument, preparation: Preparation
+    sample: NDArray,
+    camera: tuple[int, ...],
+    instrument: Instrument,
+    preparation: Preparation,
+    blemishes: NDArray[np.bool_] | None = None,
 ) -> Calibration:
-    """The calibration of raw frames like `sample`, a region of frames of the shape `camera`."""
+    """The calibration of raw frames like `sample`, a region of frames of the shape `camera`.
+
+    `blemishes` (y, x) marks bad pixels besides those that the preparation's files show.
+    """
     shape, box = sample.shape[1:], preparation.box(camera)
     full_scale = np.iinfo(sample.dtype).max if sample.dtype.kind in "iu" else np.inf
     offset = np.full(shape, instrument.bias, np.float32)
     response, pattern = np.ones((2, *shape), np.float32)
-    good = np.ones(shape, bool)
+    good = np.ones(shape, bool) if blemishes is None else ~blemishes
     if preparation.dark:
         offset = read_image(preparation.dark, camera)[box]
         good &= np.isfinite(offset)
@@ -119,6 +137,8 @@ def read_calibration(
         offset=np.where(good, offset, 0),
         gain=np.ones(shape, np.float32),
         good=good,
+        known=good,
+        blank=_blank(sample, offset, good),
         saturation=min(instrument.saturation or np.inf, full_scale),
     )
 
@@ -140,12 +160,35 @@ def read_calibration(
         in_adu,
         instrument=replace(settled, gain=gain, read_noise=read_noise, excess_noise=1.0),
         offset=in_adu.offset + np.float32(settled.bias - instrument.bias),
+        blank=in_adu.blank - (settled.bias - instrument.bias),
         gain=(gain / response).astype(np.float32),
         read_variance=read_noise**2 * pattern / response**2 if preparation.read_noise_map else None,
         keep_saturated=preparation.keep_saturated,
         notes=notes,
         refuted=refuted,
     )
+
+
+def _is_constant(raw: NDArray) -> NDArray[np.bool_]:
+    """Which frames hold one value throughout."""
+    flat = raw.reshape(len(raw), -1)
+    return np.fmin.reduce(flat, 1) == np.fmax.reduce(flat, 1)
+
+
+def _blank(sample: NDArray, offset: NDArray, good: NDArray[np.bool_]) -> float:
+    """A level that noise does not reach down to: about nine sigma below the darkest pixels."""
+    with np.errstate(invalid="ignore"):
+        levels = [
+            np.quantile(values, (0.01, 0.25))
+            for frame in sample[:: 1 + len(sample) // 32]
+            if (values := (frame - offset)[good & np.isfinite(frame)][::3]).size
+        ]
+    levels = [(low, high) for low, high in levels if high > low]
+    if not levels:
+        return -np.inf
+    low, high = np.median(levels, 0)
+    # A camera with next to no noise still steps by a count.
+    return float(low - 4 * max(high - low, 1))
 
 
 def _relative(path: str, camera: tuple[int, ...], box: tuple[slice, slice]) -> NDArray[np.float32]:

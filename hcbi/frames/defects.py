@@ -82,7 +82,13 @@ def fill(frames: NDArray[np.float32], valid: NDArray[np.bool_]) -> None:
         )
         for reach in (1, 2)
     )
-    values[holes] = values[near].sum(0) / np.maximum(valid.reshape(-1)[near].sum(0), 1)
+    # From the rim of each hole inwards. What a frame with no valid pixel holds does not matter.
+    known, left = valid.reshape(-1).copy(), np.flatnonzero(valid.any((1, 2))[holes // (height * width)])
+    while left.size:
+        count = known[near[:, left]].sum(0)
+        rim, left = left[count > 0], left[count == 0]
+        values[holes[rim]] = values[near[:, rim]].sum(0) / count[count > 0]
+        known[holes[rim]] = True
     # Damped sweeps, so that neighbouring holes settle together.
     for _ in range(8):
         cubic = (4 * values[near].sum(0) - values[far].sum(0)) / 12
@@ -108,6 +114,17 @@ def restore(frame: NDArray[np.float32], clipped: NDArray[np.bool_], cutoff: floa
         return False
     frame[y, x] = values
     return True
+
+
+def subsample(values: NDArray) -> NDArray:
+    """Enough of the values for a quantile, at a prime stride so that every column has its turn."""
+    return values.ravel()[:: 13 if values.size > 500_000 else 1]
+
+
+def scatter(values: NDArray) -> float:
+    """The standard deviation, from the median absolute deviation."""
+    values = subsample(values)
+    return 1.4826 * float(np.median(abs(values - np.median(values))))
 
 
 def _reflect(index: NDArray, size: int) -> NDArray:

@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from hcbi.errors import InputError
 from hcbi.frames.blocks import for_each_block, working_memory
+from hcbi.frames.core import check_core
 from hcbi.frames.fourier import regrid, regrid_mask, regrid_variance
 from hcbi.frames.geometry import binned
 from hcbi.frames.listing import FilePaths
 from hcbi.frames.memory import require_memory
 from hcbi.frames.reading import FrameFiles, RawFrames, Region
-from hcbi.frames.registration import PEAKS, find_peaks, follow_core, fragmented, smooth
+from hcbi.frames.registration import PEAKS, find_peaks, follow_core, fragmented, matched
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
 from hcbi.frames.survey import check_cores, spoiled_cores, survey
@@ -74,7 +75,7 @@ def prepare(
     Raises
     ------
     InputError
-        If there is no star, if its core is saturated in most frames, if the binned pixels
+        If there is no star, if it has no core or one that is saturated in most frames, if the binned pixels
         undersample the PSF, or if the result cannot fit in memory.
 
     Warns
@@ -105,7 +106,7 @@ def prepare(
     def register(block: slice) -> None:
         counts = raw[span.start + block.start : span.start + block.stop]
         frames, good = found.calibration.apply(counts)
-        peaks, heights[block] = find_peaks(smooth(frames[:, rows, columns], sampling))
+        peaks, heights[block] = find_peaks(matched(frames[:, rows, columns], sampling, found.stars))
         places[block] = peaks + (columns.start, rows.start)
         cores = places[block][np.arange(len(frames)), choice[block]]
         spoiled = spoiled_cores(counts, good, cores, found.calibration, sampling)
@@ -132,7 +133,7 @@ def prepare(
 
     t = np.arange(count)
     track = np.transpose([np.interp(t, t[kept], axis[kept]) for axis in places[t, choice].T])
-    return Sequence(
+    sequence = Sequence(
         electrons=electrons,
         valid=valid,
         times=np.array(span, float) * instrument.frame_time,
@@ -143,6 +144,8 @@ def prepare(
         striped=found.calibration.columns is not None,
         notes=found.calibration.notes,
     )
+    check_core(sequence)
+    return sequence
 
 
 def _plan(

@@ -2,7 +2,10 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import fft, ndimage
+
+from hcbi.frames.fourier import regrid
+from hcbi.frames.stars import BRIGHT, Stars, find_stars
 
 PEAKS = 4
 # A peak lower than this share of the frame's highest is never taken for the core.
@@ -11,11 +14,43 @@ CONTENDER = 0.4
 JUMP_COST = 1.5
 # A core is fragmented if another peak reaches this share of its height.
 RIVAL = 0.7
+# Registration allows for a second star from this S/N on.
+STAR_SNR = 5
 
 
 def smooth(frames: NDArray[np.float32], sampling: float) -> NDArray[np.float32]:
     """Frames (time, y, x) under a Gaussian as wide as the core: the matched filter."""
     return ndimage.gaussian_filter(frames, 0.4 * sampling, axes=(1, 2), truncate=3)
+
+
+def matched(frames: NDArray[np.float32], sampling: float, stars: Stars | None) -> NDArray:
+    """Frames (time, y, x) under the matched filter of all their `stars`.
+
+    Its highest peak lies on the first star, even if another is as bright.
+    """
+    smoothed = smooth(frames, sampling)
+    if stars is None:
+        return smoothed
+    total = smoothed.copy()
+    for offset, contrast in zip(stars.offsets, stars.contrasts, strict=True):
+        moved = ndimage.shift(smoothed, (0, -offset.imag, -offset.real), order=1, mode="nearest")
+        total += np.float32(contrast) * moved
+    return total / np.float32(1 + np.sum(stars.contrasts**2))
+
+
+def bright_stars(frames: NDArray[np.float32], sampling: float) -> Stars | None:
+    """The stars of frames (time, y, x) that are not registered; None if one outshines all else."""
+    smoothed = smooth(frames, sampling)
+    places, heights = find_peaks(smoothed)
+    origins, shape = places[:, 0] - places[heights[:, 0].argmax(), 0], frames.shape[1:]
+    if np.quantile(heights[:, 1] / heights[:, 0], 0.9) > CONTENDER:
+        # The highest peak may be either star. The whole pattern fits in only one place.
+        spectra = fft.rfft2(smoothed - smooth(smoothed, 4 * sampling))
+        overlap = fft.irfft2(spectra * spectra[heights[:, 0].argmax()].conj(), shape)
+        origins = find_peaks(fft.fftshift(overlap, (1, 2)))[0][:, 0] - np.array(shape[::-1]) // 2
+    image = regrid(frames, origins, (shape[0], shape[1])).mean(0, dtype=float)
+    stars = find_stars(image, sampling, snr=STAR_SNR)
+    return stars if stars and stars.contrasts.max() > BRIGHT else None
 
 
 def find_peaks(smoothed: NDArray[np.float32]) -> tuple[NDArray, NDArray]:

@@ -9,10 +9,13 @@ from scipy import ndimage
 from hcbi.errors import InputError
 from hcbi.frames.calibration import Calibration, read_calibration
 from hcbi.frames.columns import measure_column_bias
-from hcbi.frames.defects import SPIKE_SIGMAS, excess, find_ceiling, find_spikes
+from hcbi.frames.defects import SPIKE_SIGMAS, excess, find_ceiling, find_spikes, scatter, subsample
+from hcbi.frames.glows import find_glows
+from hcbi.frames.patches import find_patches
 from hcbi.frames.reading import Region
-from hcbi.frames.registration import find_peaks, smooth
+from hcbi.frames.registration import bright_stars, find_peaks, matched, smooth
 from hcbi.frames.settings import Preparation
+from hcbi.frames.stars import Stars
 from hcbi.instrument import Instrument
 
 SAMPLE_FRAMES, SAMPLE_PIXELS = 256, 2_560_000
@@ -36,13 +39,16 @@ class Survey:
     window : (slice, slice)
         The rows and columns that it keeps to.
     faintest : float
-        The lowest peak of a smoothed frame that counts as the star.
+        The lowest peak of a `matched` frame that counts as the star.
+    stars : Stars or None
+        If others are nearly as bright as the star.
     """
 
     calibration: Calibration
     star: NDArray[np.float64]
     window: tuple[slice, slice]
     faintest: float
+    stars: Stars | None
 
 
 def survey(
@@ -60,6 +66,10 @@ def survey(
     stated, instrument = instrument, calibration.instrument
     if preparation.find_hot_pixels:
         calibration = _with_hot_pixels(calibration, sample)
+        if ((blemishes := _blemishes(calibration, sample)) & calibration.good).any():
+            # They may have spoiled what was measured so far.
+            calibration = read_calibration(sample, camera, stated, preparation, blemishes)
+            calibration, instrument = _with_hot_pixels(calibration, sample), calibration.instrument
     frames, valid = calibration.apply(sample)
     if not (calibration.good & (sample[wanted] < calibration.saturation)).any():
         raise InputError("the frames have no valid pixel: all are NaN, saturated or marked bad")
@@ -68,15 +78,15 @@ def survey(
 
     smoothed = smooth(frames, instrument.sampling)
     places, heights = (found[:, 0] for found in find_peaks(smoothed))
-    floor = float(np.median(_thinned(smoothed[wanted])))
+    floor = float(np.median(subsample(smoothed[wanted])))
     noise = instrument.read_noise / instrument.sampling / 2
-    faintest = floor + STAR_SIGMAS * max(_scatter(smoothed[wanted]), noise, 1e-3)
+    faintest = floor + STAR_SIGMAS * max(scatter(smoothed[wanted]), noise, 1e-3)
     # The matched filter must gather a few photons too, where the frames are all but empty.
     faintest = max(faintest, 8 / instrument.sampling**2)
     seen = heights > faintest
     if seen[wanted].mean() < 0.25:
         raise InputError("no star in the frames: nothing stands out from the background")
-    if floor < -5 * max(_scatter(frames[wanted]), 1):
+    if floor < -5 * max(scatter(frames[wanted]), 1):
         raise InputError(
             f"the background is {floor / instrument.gain:.0f} ADU once the "
             f"{'dark' if preparation.dark else 'bias'} is subtracted, so that is too high"
@@ -86,17 +96,20 @@ def survey(
         ceiling = _ceiling(sample[seen], places[seen], calibration, instrument)
         if max(stated.bias, 1) < ceiling < calibration.saturation:
             return survey(raw, camera, span, replace(stated, saturation=ceiling), preparation)
+    if stars := bright_stars(frames[seen], instrument.sampling):
+        places = find_peaks(matched(frames, instrument.sampling, stars))[0][:, 0]
     seen &= wanted
     check_cores(
         *spoiled_cores(sample[seen], valid[seen], places[seen], calibration, instrument.sampling),
         calibration,
     )
 
-    star = np.median(places[seen], 0)
+    others = np.zeros(1, complex) if stars is None else np.append(0, stars.offsets)
+    around = (places[seen, None] + others.view(float).reshape(-1, 2)).reshape(-1, 2)
     margin = SEARCH_MARGIN * instrument.sampling
-    low = np.maximum(places[seen].min(0) - margin, 0).astype(int)
-    high = (places[seen].max(0) + margin).astype(int)
-    return Survey(calibration, star, (slice(low[1], high[1]), slice(low[0], high[0])), faintest)
+    low, high = np.maximum(around.min(0) - margin, 0).astype(int), (around.max(0) + margin).astype(int)
+    window = slice(low[1], high[1]), slice(low[0], high[0])
+    return Survey(calibration, np.median(places[seen], 0), window, faintest, stars)
 
 
 def spoiled_cores(
@@ -135,13 +148,16 @@ def _sample_numbers(shape: tuple[int, ...], span: range) -> NDArray[np.intp]:
 
 def _with_hot_pixels(calibration: Calibration, sample: NDArray) -> Calibration:
     """Mark the pixels that stand out in the mean frame, and set the limit for single frames."""
-    frames, _ = calibration.apply(sample)
+    frames, valid = calibration.apply(sample)
+    if not (shown := valid.any((1, 2))).any():
+        return calibration
+    frames, sample = frames[shown], sample[shown]
     # Without each pixel's highest value, a cosmic ray is not taken for a hot pixel.
     count = max(len(frames) - 1, 1)
     mean = (frames.sum(0, keepdims=True) - (len(frames) > 1) * frames.max(0)) / count
     lasting, passing = (excess(f, calibration.read_noise) for f in (mean, frames))
     passing -= lasting
-    noise = max(_tail(passing) / np.sqrt(count), _scatter(lasting))
+    noise = max(_tail(passing) / np.sqrt(count), scatter(lasting))
     good = calibration.good.copy()
     good[find_spikes(mean, abs(lasting) > SPIKE_SIGMAS * noise)[1:]] = False
     # A lone pixel stuck at saturation has been filled in above, so it is sought in the raw values.
@@ -151,9 +167,26 @@ def _with_hot_pixels(calibration: Calibration, sample: NDArray) -> Calibration:
     return replace(calibration, good=good, spike_limit=SPIKE_SIGMAS * _tail(passing[:, good]))
 
 
+def _blemishes(calibration: Calibration, sample: NDArray) -> NDArray[np.bool_]:
+    """The pixels (y, x) of whatever stands still on the camera, and is larger than a hot pixel."""
+    # Hot pixels may be parts of a larger patch, and saturated ones must show how bright they are.
+    plain = replace(calibration, good=calibration.known, saturation=np.inf, spike_limit=np.inf)
+    frames, valid = plain.apply(sample)
+    frames = frames[valid.any((1, 2))]
+    if not len(frames):
+        return np.zeros_like(calibration.good)
+    count, camera = max(len(frames) - 1, 1), calibration.instrument
+    mean = (frames.sum(0, dtype=float) - (len(frames) > 1) * frames.max(0)) / count
+    noise = np.sqrt((mean.clip(0) + camera.read_noise**2 + 0.1) / count)
+    found = find_patches(mean, noise, calibration.known, camera.cutoff)
+    frames, valid = replace(calibration, good=calibration.good & ~found).apply(sample)
+    found |= find_glows(frames[valid.any((1, 2))], camera.read_noise, camera.sampling)
+    return found
+
+
 def _tail(excesses: NDArray) -> float:
     """How much wider than the stated noise the tail is, as in a camera that amplifies photons."""
-    return max(1, float(np.quantile(_thinned(excesses), 0.999)) / 3.1) if excesses.size else 1
+    return max(1, float(np.quantile(subsample(excesses), 0.999)) / 3.1) if excesses.size else 1
 
 
 def _ceiling(raw: NDArray, places: NDArray, calibration: Calibration, camera: Instrument) -> float:
@@ -171,14 +204,3 @@ def _around(places: NDArray, shape: tuple[int, ...], reach: int) -> tuple[NDArra
     x, y = np.rint(places).astype(int).T[..., None, None]
     t = np.arange(len(places))[:, None, None]
     return t, np.clip(y + steps[:, None], 0, shape[1] - 1), np.clip(x + steps, 0, shape[2] - 1)
-
-
-def _thinned(values: NDArray) -> NDArray:
-    """Enough of the values for a quantile, at a prime stride so that every column has its turn."""
-    return values.ravel()[:: 13 if values.size > 500_000 else 1]
-
-
-def _scatter(values: NDArray) -> float:
-    """The standard deviation, from the median absolute deviation."""
-    values = _thinned(values)
-    return 1.4826 * float(np.median(abs(values - np.median(values))))
