@@ -1,7 +1,7 @@
 """From detection maps to candidates and limits."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,9 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from hcbi.compare.candidates import candidate_table
-from hcbi.compare.combination import combine
+from hcbi.compare.combination import Combination, combine
 from hcbi.compare.detection import INNER, Detection
+from hcbi.compare.direct import beside_masks, plain_peaks
 from hcbi.compare.peaks import Peak, find_peaks
 from hcbi.compare.photometry import contrasts
 from hcbi.compare.products import paper_products
@@ -65,11 +66,14 @@ class Search:
                 f"map is empty there, and it ends at {abs(sky.offsets).max():.0f} mas"
             )
 
-    def peaks(self, detection: Detection, psf: SkyMap | None = None) -> list[Peak]:
-        """The significant peaks of a standardised map, brightest first."""
+    def peaks(
+        self, detection: Detection, psf: SkyMap | None = None, known: Sequence[Peak] = ()
+    ) -> list[Peak]:
+        """The significant peaks of a standardised map, brightest first, besides those `known`."""
         searched = self.field(detection.snr)
         significance = Significance(detection, searched)
-        return find_peaks(detection, significance, searched, false_alarm=self.false_alarm, psf=psf)
+        risk = self.false_alarm
+        return find_peaks(detection, significance, searched, false_alarm=risk, psf=psf, known=known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,13 +132,11 @@ def assess(
         names = ", ".join(detections)
         raise InputError(f"no map rises at a companion ({names}), or the frames are too small")
     search.check(combination.detection.snr)
-    psf = survey.average if survey else None
-    peaks = search.peaks(combination.detection, psf)
+    peaks, photometry = _sources(combination, search, survey, seed)
     places = np.array([peak.offset for peak in peaks], complex)
     everything = {"combined": combination.detection, **detections}
     maps = {name: detection.snr for name, detection in everything.items()}
     products = paper_products(maps | ({"hcbi": hcbi_object} if hcbi_object else {}))
-    photometry = contrasts(combination, peaks, survey, seed=seed)
     weights = {name: float(np.nanmean(share)) for name, share in combination.shares.items()}
     return Findings(
         everything,
@@ -145,6 +147,28 @@ def assess(
         Residuals.of(maps | products, places),
         search,
     )
+
+
+def _sources(
+    combination: Combination, search: Search, survey: Injectable | None, seed: int
+) -> tuple[list[Peak], tuple[NDArray, NDArray]]:
+    """The sources to list, brightest first, and their contrasts with the errors of those."""
+    if survey is None:
+        peaks = search.peaks(combination.detection)
+        return peaks, contrasts(combination, peaks, None, seed=seed)
+    frames = survey.average, survey.coverage
+    plain = [peak for peak in plain_peaks(*frames) if peak.false_alarm <= search.false_alarm]
+    peaks = search.peaks(combination.detection, survey.average, plain)
+    photometry = contrasts(combination, peaks, survey, seed=seed, avoid=[p.offset for p in plain])
+    rows = [(p, p.flux, p.noise) for p in plain if search.inner <= abs(p.offset) <= search.outer]
+    unit = survey.average.sampling * survey.average.pixel_scale
+    for measured in zip(peaks, *photometry, strict=True):
+        row = beside_masks(*measured, plain, *frames)
+        # A source shows on both sides of a mask that covers its middle.
+        if all(abs(row[0].offset - other[0].offset) > 0.7 * unit for other in rows):
+            rows.append(row)
+    fluxes, errors = np.array([row[1:] for row in rows], float).reshape(-1, 2).T
+    return [row[0] for row in rows], (fluxes, errors)
 
 
 def limit_map(detection: Detection, search: Search) -> SkyMap:

@@ -1,5 +1,6 @@
 """Find the peaks of a detection map that noise and brighter sources do not explain."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ from hcbi.skymap import SkyMap
 
 #: Two peaks nearer than this many λ/D are one source.
 RESOLVED = 1.1
+#: From a source, in λ/D.
+DISTANCES = np.arange(0, 60, 0.25)
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,13 @@ def find_peaks(
     *,
     false_alarm: float,
     psf: SkyMap | None = None,
+    known: Sequence[Peak] = (),
 ) -> list[Peak]:
     """The peaks in `searched` whose false-alarm probability is at most `false_alarm`.
 
     Going from the brightest down, each source's own rings and speckles count as further noise for
     the fainter ones, around it and opposite it. They are measured on `psf`, the star's image.
+    The sources that are `known` already come first, and are left out of the result.
     """
     snr = detection.snr
     unit = snr.sampling * snr.pixel_scale
@@ -67,23 +72,43 @@ def find_peaks(
     noise = detection.contrast_error or snr.like(np.ones(values.shape))
     places, fluxes, curvatures = summits(snr.like(snr.values * noise.values), places)
     noises = sample(noise, places, order=1)
-    distances, wings = _wings(psf)
-    peaks: list[Peak] = []
-    leaks = np.zeros(len(places))
+    psf = psf and _without(psf, known)
+    wings, peaks, leaks = _wings(psf), list(known), np.zeros(len(places))
+
+    def leak(peak: Peak, heights: NDArray) -> NDArray:
+        around, opposite = (
+            peak.flux * np.interp(abs(places - centre) / unit, DISTANCES, heights)
+            for centre in (peak.offset, -peak.offset)
+        )
+        return around**2 + (opposite / 2) ** 2
+
+    if known and detection.contrast_error:
+        # A bright star's speckles are suppressed as those of the first are, which the map shows.
+        nodes, left, _ = ring_quantiles(noise.values, snr.radii, width=1.0)
+        suppressed = np.maximum(_wings(psf, speckles=False), np.interp(DISTANCES, nodes, left))
+        leaks += sum(leak(peak, suppressed) for peak in known)
+    widened = np.sqrt(noises**2 + leaks)
     for i in np.argsort(-fluxes, kind="stable"):
         place = complex(places[i])
         model = significance.at(place)
-        error = np.sqrt(model.roughness) * noises[i] / curvatures[i] * unit
+        error = np.sqrt(model.roughness) * widened[i] / curvatures[i] * unit
         if not error > 0 or any(abs(place - p.offset) < RESOLVED * unit for p in peaks):
             continue
         height = heights[i] / np.sqrt(1 + leaks[i] / noises[i] ** 2)
         chance = float(model.false_alarm(height, abs(place) / unit))
         if chance <= false_alarm:
-            peaks.append(Peak(place, error, heights[i], fluxes[i], noises[i], chance))
-            for centre, strength in ((place, 1.0), (-place, 0.5)):
-                wing = np.interp(abs(places - centre) / unit, distances, wings)
-                leaks += (strength * fluxes[i] * wing) ** 2
-    return peaks
+            peaks.append(Peak(place, error, heights[i], fluxes[i], widened[i], chance))
+            leaks += leak(peaks[-1], wings)
+    return peaks[len(known) :]
+
+
+def _without(psf: SkyMap, sources: Sequence[Peak]) -> SkyMap:
+    """The star's image with no values around other sources, which are not its speckles."""
+    values, offsets = psf.values.copy(), psf.offsets
+    for source in sources:
+        distance = abs(offsets - source.offset)
+        values[(distance < 3 * psf.sampling * psf.pixel_scale) & (distance < abs(offsets))] = np.nan
+    return psf.like(values)
 
 
 def summits(sky: SkyMap, starts: NDArray) -> tuple[NDArray, NDArray, NDArray]:
@@ -100,17 +125,16 @@ def summits(sky: SkyMap, starts: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     return places, heights, np.maximum(2 * drop / step**2, 0.5 * abs(heights))
 
 
-def _wings(psf: SkyMap | None) -> tuple[NDArray, NDArray]:
-    """How high a source's rings and speckles are, over its peak, against the distance in λ/D."""
-    distances = np.arange(0, 60, 0.25)
+def _wings(psf: SkyMap | None, *, speckles: bool = True) -> NDArray:
+    """How high a source's rings and `speckles` are, over its peak, at `DISTANCES`."""
     # An obstructed Airy pattern, in case the star's image is unknown or masked.
-    wings = 0.06 * (1.7 / distances.clip(1.7)) ** 2.5
+    wings = 0.06 * (1.7 / DISTANCES.clip(1.7)) ** 2.5
     if psf is not None:
-        radii, ripple = psf.radii, remove_background(psf).values
+        radii, ripple = psf.radii, speckles * remove_background(psf).values
         # Rings are part of the radial profile, and do not cancel around a companion.
         nodes, profile, _ = ring_quantiles(psf.values, radii, width=0.25)
         rings = profile - ndimage.median_filter(profile, 9, mode="nearest")
         ripple = abs(ripple + np.interp(radii, nodes, rings))
         nodes, high, _ = ring_quantiles(ripple, radii, width=1.0, quantile=0.97)
-        wings = np.maximum(wings, np.interp(distances.clip(1.7), nodes, high, right=0))
-    return distances, wings
+        wings = np.maximum(wings, np.interp(DISTANCES.clip(1.7), nodes, high, right=0))
+    return wings

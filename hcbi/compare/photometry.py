@@ -1,5 +1,7 @@
 """Contrasts of the sources that were found."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,12 +20,18 @@ TWINS = 3
 
 
 def contrasts(
-    combination: Combination, peaks: list[Peak], survey: Injectable | None, *, seed: int
+    combination: Combination,
+    peaks: list[Peak],
+    survey: Injectable | None,
+    *,
+    seed: int,
+    avoid: Sequence[complex] = (),
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The contrasts, and their errors, of peaks of the combined map; NaN without a sensitivity.
 
     The quick methods are not quite linear. So, given the `survey`, twins of each source are
     injected at its separation and contrast, and what the methods make of them corrects it.
+    They keep clear of the places to `avoid`.
     """
     gains, checked = np.full(len(peaks), np.nan), np.zeros(len(peaks))
     if combination.detection.contrast_error is None or not peaks:
@@ -31,7 +39,7 @@ def contrasts(
     places = np.array([peak.offset for peak in peaks])
     fluxes, noises = np.array([(peak.flux, peak.noise) for peak in peaks]).T
     if survey is not None:
-        gains, checked = _gains(combination, survey, places, fluxes.clip(0, 1), seed)
+        gains, checked = _gains(combination, survey, places, fluxes.clip(0, 1), avoid, seed)
     gains, checked = np.where(gains > 0, gains, 1), np.where(gains > 0, checked, 0)
     noises = noises * np.interp(checked, (0, 1), (1, TWIN_NOISE))
     systematic = np.interp(checked, (0, 1), (UNCALIBRATED, CALIBRATED))
@@ -39,7 +47,12 @@ def contrasts(
 
 
 def _gains(
-    combination: Combination, survey: Injectable, places: NDArray, fluxes: NDArray, seed: int
+    combination: Combination,
+    survey: Injectable,
+    places: NDArray,
+    fluxes: NDArray,
+    avoid: Sequence[complex],
+    seed: int,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The contrast that the combination reads for each source's twins, over their true one.
 
@@ -50,7 +63,7 @@ def _gains(
         name: np.nan_to_num(sample(grid.like(share), places, order=1))
         for name, share in combination.shares.items()
     }
-    twins, owners = _twins(grid, places, np.random.default_rng([seed, 2]))
+    twins, owners = _twins(grid, places, avoid, np.random.default_rng([seed, 2]))
     # A method that is not rerun, for its cost or its small share, is taken to be linear.
     names = [n for n in shares if n in survey.methods and shares[n].max() > 0.05 and len(twins)]
     gains, checked = np.ones(len(twins)), np.zeros(len(places))
@@ -63,14 +76,16 @@ def _gains(
     return np.bincount(owners, gains, len(places)) / np.where(counts, counts, np.nan), checked
 
 
-def _twins(grid: SkyMap, places: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+def _twins(
+    grid: SkyMap, places: NDArray, avoid: Sequence[complex], rng: np.random.Generator
+) -> tuple[NDArray, NDArray]:
     """Free places at the sources' separations, and the index of the source that each copies."""
     unit = grid.sampling * grid.pixel_scale
     trials = places[:, None] * np.exp(2j * np.pi * rng.uniform(size=(len(places), 64)))
     trials = np.where(room(grid, trials), trials / unit, np.nan)
-    taken, owners = list(places / unit), []
+    taken, owners = list(np.append(places, avoid) / unit), []
     for owner in np.tile(np.arange(len(places)), TWINS):
         for free in trials[owner][is_apart(trials[owner], taken, 3.0)][:1]:
             taken.append(free)
             owners.append(owner)
-    return np.array(taken[len(places) :], complex) * unit, np.array(owners, int)
+    return np.array(taken[len(places) + len(avoid) :], complex) * unit, np.array(owners, int)

@@ -14,7 +14,15 @@ from hcbi.frames import Companion, Sequence, inject
 from hcbi.methods import Method, dark_speckle, sky_map
 from hcbi.methods.background import radial_profile, smooth
 from hcbi.methods.noise import BRIGHT, clear_of_sources
-from hcbi.methods.series import aligned_average, per_sequence, sharp_series, time_scatter
+from hcbi.methods.series import (
+    across_holes,
+    aligned_average,
+    coverage,
+    per_sequence,
+    seen_share,
+    sharp_series,
+    time_scatter,
+)
 from hcbi.ranks import share
 from hcbi.skymap import SkyMap
 
@@ -35,6 +43,9 @@ class Injectable(Protocol):
 
     @property
     def average(self) -> SkyMap: ...
+
+    @property
+    def coverage(self) -> SkyMap: ...
 
     def rise(
         self, names: Iterable[str], places: NDArray, contrasts: NDArray, *, seed: int
@@ -101,6 +112,11 @@ class Survey:
         """The star's image."""
         return aligned_average(self.sequence)
 
+    @property
+    def coverage(self) -> SkyMap:
+        """The share of the frames in which each pixel of `average` is not masked."""
+        return coverage(self.sequence)
+
     def again(
         self, names: Iterable[str], places: NDArray, contrasts: NDArray, *, seed: int
     ) -> dict[str, Detection]:
@@ -146,7 +162,8 @@ def apply(methods: Mapping[str, Method], sequence: Sequence) -> dict[str, SkyMap
                 f"{sequence.electrons.shape[1:]}, not one of shape {np.shape(result)}"
             )
         values = np.ma.filled(np.ma.masked_invalid(result).astype(float), np.nan)
-        maps[name] = sky_map(sequence, values, name)
+        # A peak may lie on a masked pixel. Its noise allows for that, and so does its measurement.
+        maps[name] = sky_map(sequence, across_holes(sequence, values), name)
     return maps
 
 
@@ -232,9 +249,10 @@ def is_apart(places: NDArray, others: Iterable[complex], apart: float) -> NDArra
 def _detections(
     maps: Mapping[str, SkyMap], responses: Mapping[str, NDArray], sequence: Sequence
 ) -> dict[str, Detection]:
-    detections = {}
+    # Masked pixels leave fewer samples to average the noise over.
+    detections, root = {}, np.sqrt(seen_share(coverage(sequence)).values.clip(0.05))
     for name, sky in maps.items():
-        snr, noise = standardise(sky, noise_shape(sky, sequence))
+        snr, noise = standardise(sky, noise_shape(sky, sequence) / root)
         detections[name] = Detection(snr, snr.like(noise / responses[name]))
     return detections
 

@@ -183,7 +183,7 @@ def _blank(sample: NDArray, offset: NDArray, good: NDArray[np.bool_]) -> float:
             for frame in sample[:: 1 + len(sample) // 32]
             if (values := (frame - offset)[good & np.isfinite(frame)][::3]).size
         ]
-    levels = [(low, high) for low, high in levels if high > low]
+    levels = [pair for pair in levels if pair[1] > pair[0]]
     if not levels:
         return -np.inf
     low, high = np.median(levels, 0)

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from hcbi.errors import InputError
 from hcbi.frames.sequence import Sequence
-from hcbi.frames.stars import find_stars
+from hcbi.frames.stars import BRIGHT, find_stars
 
 #: The light within 1 λ/D of the stars is set against that within so many λ/D.
 HALO = 10.0
@@ -15,7 +15,7 @@ HALO = 10.0
 LEAST_SHARE, SURE_SHARE = 0.15, 0.3
 #: It is this many times as high as the halo at 1.5 to 3 λ/D.
 LEAST_HEIGHT = 7
-#: A steady core flickers by less than this share, and jumps by λ/D in less than this share of frames.
+#: A steady core flickers by at most this share, and jumps by λ/D in at most this share of frames.
 FLICKER, JUMPS = 0.4, 0.1
 #: Another peak counts as a core from this S/N on.
 SURE_STAR = 8
@@ -34,11 +34,11 @@ def check_core(sequence: Sequence) -> None:
 
 
 def _flaw(sequence: Sequence) -> str | None:
-    kept, sampling = sequence.valid.any((1, 2)), sequence.instrument.sampling
+    kept, sampling = np.asarray(sequence.valid.any((1, 2))), sequence.instrument.sampling
     image = sequence.electrons.mean(0, dtype=float, where=kept[:, None, None])
     sky = np.quantile(ndimage.uniform_filter(image, round(3 * sampling)), 0.05)
     y, x = np.indices(image.shape)
-    found = find_stars(image, sampling, snr=SURE_STAR)
+    found = find_stars(image, sampling, snr=SURE_STAR, faintest=BRIGHT)
     stars = [complex(*sequence.star)] if found is None else found.places
     distance = np.min([abs(x + 1j * y - star) for star in stars], 0) / sampling
     core, halo = distance < 1, distance < HALO

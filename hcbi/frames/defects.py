@@ -83,7 +83,10 @@ def fill(frames: NDArray[np.float32], valid: NDArray[np.bool_]) -> None:
         for reach in (1, 2)
     )
     # From the rim of each hole inwards. What a frame with no valid pixel holds does not matter.
-    known, left = valid.reshape(-1).copy(), np.flatnonzero(valid.any((1, 2))[holes // (height * width)])
+    known, left = (
+        valid.reshape(-1).copy(),
+        np.flatnonzero(np.asarray(valid.any((1, 2)))[holes // (height * width)]),
+    )
     while left.size:
         count = known[near[:, left]].sum(0)
         rim, left = left[count > 0], left[count == 0]

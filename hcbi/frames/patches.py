@@ -29,7 +29,7 @@ SMALL, MOST_PASSES = 25, 8
 BESIDE = ndimage.generate_binary_structure(2, 1)
 
 
-class _Beyond:
+class Beyond:
     """The part of an image beyond the cutoff. White noise keeps the share `noise` of its rms."""
 
     def __init__(self, shape: tuple[int, ...], cutoff: float) -> None:
@@ -55,7 +55,7 @@ def find_patches(
     cutoff : float
         Of the optics, in cycles per pixel.
     """
-    beyond = _Beyond(image.shape, cutoff)
+    beyond = Beyond(image.shape, cutoff)
     found = _stripes(image) | _stripes(image.T).T
     for _ in range(MOST_PASSES):
         usable, mended = good & ~found, image.astype(np.float32)
@@ -90,7 +90,9 @@ def _clipped_core(
         return np.zeros_like(found)
     total, area = (ndimage.gaussian_filter(x * rest, 0.7 / cutoff) for x in (light, 1.0))
     halo = total / area.clip(1e-6)
-    around, heights = (np.array(ndimage.median(x, at, numbers)) for x, at in ((halo, rims), (light, labels)))
+    around, heights = (
+        np.array(ndimage.median(x, at, numbers)) for x, at in ((halo, rims), (light, labels))
+    )
     least = max(0.5 * halo[rest].max(), SIGMAS * float(np.median(noise)))
     return np.isin(labels, numbers[(around > least) & (heights > around)])
 
@@ -101,7 +103,7 @@ def _sharp(
     stray: NDArray,
     doubt: NDArray,
     light: NDArray,
-    beyond: _Beyond,
+    beyond: Beyond,
 ) -> Iterator[tuple[tuple[slice, ...], NDArray[np.bool_]]]:
     """The bounding box, and the pixels in it, of each labelled region that is the camera's."""
 
@@ -118,8 +120,10 @@ def _sharp(
     implied &= signal > SIGMAS * np.sqrt(abs(expected) * variance)
     outside = np.where(labels, 0, ndimage.grey_dilation(labels, footprint=BESIDE)).ravel()
     rims = np.bincount(outside, abs(relief).ravel(), len(sizes))
-    rims /= np.bincount(outside, minlength=len(sizes)).clip(1)
-    hopeful = (implied | (rims * sizes < HARD_RIM * total(regions))) & (sizes < LARGEST * labels.size)
+    rims = rims / np.bincount(outside, minlength=len(sizes)).clip(1)
+    hopeful = (implied | (rims * sizes < HARD_RIM * total(regions))) & (
+        sizes < LARGEST * labels.size
+    )
     hopeful &= total(regions) > LEAST_EDGE * total(doubt)
     boxes, loudest = ndimage.find_objects(labels), ndimage.maximum_filter(abs(stray), 9)
     for label in np.flatnonzero(hopeful):

@@ -75,8 +75,8 @@ def prepare(
     Raises
     ------
     InputError
-        If there is no star, if it has no core or one that is saturated in most frames, if the binned pixels
-        undersample the PSF, or if the result cannot fit in memory.
+        If there is no star, if it has no core or one that is saturated in most frames, if the
+        binned pixels undersample the PSF, or if the result cannot fit in memory.
 
     Warns
     -----

@@ -49,8 +49,7 @@ def bright_stars(frames: NDArray[np.float32], sampling: float) -> Stars | None:
         overlap = fft.irfft2(spectra * spectra[heights[:, 0].argmax()].conj(), shape)
         origins = find_peaks(fft.fftshift(overlap, (1, 2)))[0][:, 0] - np.array(shape[::-1]) // 2
     image = regrid(frames, origins, (shape[0], shape[1])).mean(0, dtype=float)
-    stars = find_stars(image, sampling, snr=STAR_SNR)
-    return stars if stars and stars.contrasts.max() > BRIGHT else None
+    return find_stars(image, sampling, snr=STAR_SNR, faintest=BRIGHT)
 
 
 def find_peaks(smoothed: NDArray[np.float32]) -> tuple[NDArray, NDArray]:

@@ -6,10 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import interpolate, ndimage, optimize
 
-#: A peak of this share of the highest may be a star. Static speckles reach nearly as high.
-BRIGHT = 0.2
-#: The faintest star is this many times as high as the next peak, which is a speckle.
-CLEAR = 1.6
+from hcbi.frames.defects import fill, scatter
+
+#: A peak of the first share of the highest may be a star. On the first ring of another star, where
+#: static speckles are strongest, it needs the second.
+FAINTEST, BRIGHT = 0.04, 0.2
+#: It also stands this many times the scatter at its radius above the median there.
+CLEAR = 4
 MOST_STARS = 6
 #: Stars nearer than this many λ/D are one.
 RESOLVED = 0.9
@@ -51,12 +54,15 @@ class Stars:
         return self.first + np.append(0, self.offsets)
 
 
-def bright_peaks(image: NDArray, sampling: float) -> tuple[NDArray[np.complex128], NDArray]:
+def _peaks(
+    image: NDArray, sampling: float, faintest: float
+) -> tuple[NDArray[np.complex128], NDArray]:
     """The places (x + i y) of the peaks that stand clear of the speckles, and their heights.
 
-    The highest comes first, and has a height of one. NaN counts as no light.
+    The highest comes first, and has a height of one.
     """
-    image = np.nan_to_num(image, nan=np.nanmedian(image))
+    image = image.astype(np.float32)
+    fill(image[None], np.isfinite(image)[None])
     narrow, wide = (ndimage.gaussian_filter(image, sigma * sampling) for sigma in (0.1, 2))
     # Finer pixels part two stars that nearly touch.
     zoom = max(round(4 / sampling), 1)
@@ -75,10 +81,18 @@ def bright_peaks(image: NDArray, sampling: float) -> tuple[NDArray[np.complex128
     order = np.argsort(-heights, kind="stable")
     places, heights = places[order], heights[order]
     apart = ~np.tril(abs(places[:, None] - places) < 0.7 * unit, -1).any(1)
-    places, heights = places[apart], np.append(heights[apart], 0)[: MOST_STARS + 1]
-    clear = (heights[:-1] > CLEAR * heights[1:]) & (heights[:-1] > BRIGHT)
-    count = 1 + max(np.flatnonzero(clear), default=0)
-    return (places[:count] + 0.5 + 0.5j) / zoom - (0.5 + 0.5j), heights[:count]
+    places, heights = places[apart], heights[apart]
+    radius, stars = abs(x + 1j * y - first), [0]
+    for n in np.flatnonzero(heights > faintest)[1:]:
+        ring = fine[abs(radius - abs(places[n] - first)) < unit / 2]
+        apart = abs(places[n] - places[stars]) > 2 * unit
+        clear = heights[n] - np.median(ring) > CLEAR * scatter(ring) or not apart[0]
+        clear &= (apart | (heights[n] > BRIGHT * heights[stars])).all()
+        # Every star has the speckles of the first.
+        copied = heights[stars[1:]] * _at(fine, first + places[n] - places[stars[1:]])
+        if clear and not (copied > 0.4 * heights[n]).any() and len(stars) < MOST_STARS:
+            stars.append(n)
+    return (places[stars] + 0.5 + 0.5j) / zoom - (0.5 + 0.5j), heights[stars]
 
 
 def _maxima(image: NDArray, unit: float) -> tuple[NDArray, NDArray]:
@@ -90,18 +104,26 @@ def _maxima(image: NDArray, unit: float) -> tuple[NDArray, NDArray]:
 
 
 def find_stars(
-    image: NDArray, sampling: float, *, snr: float, weight: NDArray | None = None
+    image: NDArray,
+    sampling: float,
+    *,
+    snr: float,
+    faintest: float = FAINTEST,
+    weight: NDArray | None = None,
 ) -> Stars | None:
     """The bright stars of an image (y, x), the brightest first; None if there is only one.
 
-    Peaks are taken for stars if the fit gives them an S/N above `snr`. See `fit_stars` for the rest.
+    Peaks above `faintest` times the highest are stars if the fit gives them an S/N above `snr`.
+    `fit_stars` explains the other arguments.
     """
-    places, heights = bright_peaks(image, sampling)
+    places, heights = _peaks(image, sampling, faintest)
     while len(places) > 1:
         stars = fit_stars(image, sampling, places, heights[1:], weight=weight)
         places, heights = stars.places, np.append(1, stars.contrasts)
         ratios = np.nan_to_num(stars.contrasts / stars.contrast_errors)
-        ratios *= ~np.tril(abs(places[:, None] - places) < RESOLVED * sampling, -1).any(1)[1:]
+        ratios *= ~np.tril(abs(places[:, None] - places) < RESOLVED * sampling, -1)[1:].any(1)
+        # A speckle on the first ring may have looked higher than it is.
+        ratios *= (stars.contrasts > BRIGHT) | (abs(stars.offsets) > 2 * sampling)
         if ratios.min() > snr:
             if heights.argmax() == 0:
                 return stars
@@ -134,7 +156,7 @@ def fit_stars(
     """
     weight = np.where(np.isfinite(image), 1.0 if weight is None else weight, 0)
     image, (y, x) = image / np.nanmax(image), np.indices(image.shape)
-    pixels, others = x + 1j * y, len(contrasts)
+    pixels, others = np.asarray(x + 1j * y), len(contrasts)
     near = np.any([abs(pixels - place) < REACH * sampling for place in places], 0)
     near &= weight > 0
     profile = _Profile(sampling, 2 * abs(places - places[0]).max() + (REACH + 2) * sampling)
@@ -172,12 +194,13 @@ def fit_stars(
     rings &= weight > 0
     left = np.full(image.shape, np.nan)
     left[rings] = misfit(best.x, rings) / np.sqrt(weight[rings])
-    turns = np.exp(2j * np.pi * np.arange(1, ANGLES) / ANGLES)[:, None]
+    turns = np.exp(2j * np.pi * np.arange(1, ANGLES)[:, None] / ANGLES)
     turned = _at(left, places[0] + turns * (pixels[near] - places[0]))
     shown = np.isfinite(_at(left, places[0] + turns * (places[1:] - places[0])))
     shown &= abs((turns - 1) * (places[1:] - places[0])) > sampling / 2
-    # A pixel that fewer frames show is noisier by as much as its weight is lower.
+    # The residuals have holes of their own, whose share of the noise is made up for.
     moves = np.nan_to_num(turned) @ np.linalg.pinv(best.jac).T
+    moves /= np.sqrt(np.isfinite(turned).mean(1, keepdims=True).clip(0.25))
     squares = (moves[:, 2 : 2 * others + 2 : 2] ** 2 + moves[:, 3 : 2 * others + 2 : 2] ** 2) / 2
     count = np.where(shown.any(0), shown.sum(0), np.nan)
     offset_errors, contrast_errors = (
@@ -185,6 +208,11 @@ def fit_stars(
         for variance in (squares, moves[:, 2 * others + 2 :] ** 2)
     )
     offsets = places[1:] - places[0]
+    # Beside a second star the speckles are stronger than elsewhere at that radius.
+    nearer = abs(offsets)[:, None] / abs(offsets[:, None] - offsets).clip(sampling)
+    np.fill_diagonal(nearer, 0)
+    stronger = np.sqrt(1 + (nearer**2 - 1).clip(0) @ fluxes[1:] ** 2)
+    offset_errors, contrast_errors = stronger * offset_errors, stronger * contrast_errors
     freedom = np.nan_to_num(count) * np.minimum(2 * np.pi * abs(offsets) / sampling / ANGLES, 1)
     return Stars(complex(places[0]), offsets, fluxes[1:], offset_errors, contrast_errors, freedom)
 

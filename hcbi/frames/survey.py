@@ -11,7 +11,7 @@ from hcbi.frames.calibration import Calibration, read_calibration
 from hcbi.frames.columns import measure_column_bias
 from hcbi.frames.defects import SPIKE_SIGMAS, excess, find_ceiling, find_spikes, scatter, subsample
 from hcbi.frames.glows import find_glows
-from hcbi.frames.patches import find_patches
+from hcbi.frames.patches import Beyond, find_patches
 from hcbi.frames.reading import Region
 from hcbi.frames.registration import bright_stars, find_peaks, matched, smooth
 from hcbi.frames.settings import Preparation
@@ -107,7 +107,10 @@ def survey(
     others = np.zeros(1, complex) if stars is None else np.append(0, stars.offsets)
     around = (places[seen, None] + others.view(float).reshape(-1, 2)).reshape(-1, 2)
     margin = SEARCH_MARGIN * instrument.sampling
-    low, high = np.maximum(around.min(0) - margin, 0).astype(int), (around.max(0) + margin).astype(int)
+    low, high = (
+        np.maximum(around.min(0) - margin, 0).astype(int),
+        (around.max(0) + margin).astype(int),
+    )
     window = slice(low[1], high[1]), slice(low[0], high[0])
     return Survey(calibration, np.median(places[seen], 0), window, faintest, stars)
 
@@ -159,7 +162,11 @@ def _with_hot_pixels(calibration: Calibration, sample: NDArray) -> Calibration:
     passing -= lasting
     noise = max(_tail(passing) / np.sqrt(count), scatter(lasting))
     good = calibration.good.copy()
-    good[find_spikes(mean, abs(lasting) > SPIKE_SIGMAS * noise)[1:]] = False
+    # At two pixels per λ/D the pixels of an Airy ring also stand out, but within the cutoff.
+    beyond = Beyond(good.shape, calibration.instrument.cutoff)
+    relief = mean - ndimage.median_filter(mean, 3, mode="mirror")
+    stray = beyond(mean[0]) * relief >= 0.2 * beyond.share * relief**2
+    good[find_spikes(mean, stray & (abs(lasting) > SPIKE_SIGMAS * noise))[1:]] = False
     # A lone pixel stuck at saturation has been filled in above, so it is sought in the raw values.
     clipped = sample >= calibration.saturation
     crowd = ndimage.convolve(clipped.any(0).astype(int), np.ones((3, 3), int), mode="constant")

@@ -5,7 +5,7 @@ import numpy as np
 from hcbi.frames import Sequence
 from hcbi.frames.blocks import for_each_block
 from hcbi.methods.blend import blend
-from hcbi.methods.series import covered, per_sequence, sharp_series, sky_map
+from hcbi.methods.series import bridged, holed, per_sequence, sharp_series, sky_map
 from hcbi.skymap import SkyMap
 
 #: The bands of a pixel's sorted values, as shares of the frames.
@@ -35,5 +35,5 @@ def dark_speckle(sequence: Sequence) -> SkyMap:
         bands[rows] = np.diff(sums) / np.diff(edges)
 
     for_each_block(work, (height, width, count))
-    stacks = np.where(covered(sequence), np.moveaxis(bands, -1, 0), np.nan)
-    return blend(sky_map(sequence, stacks[0], "dark-speckle"), stacks)
+    stacks = bridged(sequence, np.moveaxis(bands, -1, 0))
+    return holed(sequence, blend(sky_map(sequence, stacks[0], "dark-speckle"), stacks))

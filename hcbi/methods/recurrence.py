@@ -13,8 +13,9 @@ from hcbi.frames import Sequence
 from hcbi.methods.background import radial_profile, remove_background, smooth
 from hcbi.methods.series import (
     aligned_average,
+    bridged,
     core_height,
-    covered,
+    holed,
     kept_frames,
     per_sequence,
     sharp_series,
@@ -83,10 +84,12 @@ def recurrence_methods(settings: Recurrence) -> dict[str, Callable[[Sequence], S
         )
 
     def method(name: str, sequence: Sequence) -> SkyMap:
-        measure = np.where(covered(sequence), getattr(measures(sequence), name), np.nan)
+        measure = bridged(sequence, getattr(measures(sequence), name))
         if settings.recipe == "paper":
-            return remove_background(sky_map(sequence, 1 - measure, name), radius=PAPER_MEDIAN)
-        return smooth(remove_background(sky_map(sequence, measure, name)), 0.3)
+            flat = remove_background(sky_map(sequence, 1 - measure, name), radius=PAPER_MEDIAN)
+        else:
+            flat = smooth(remove_background(sky_map(sequence, measure, name)), 0.3)
+        return holed(sequence, flat)
 
     return {name: functools.partial(method, name) for name in MEASURES}
 

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,12 +14,17 @@ from scipy import ndimage
 from hcbi.errors import InputError
 from hcbi.frames import Sequence, crop, resample
 from hcbi.frames.blocks import for_each_block
+from hcbi.frames.defects import fill
+from hcbi.methods.background import disc
 from hcbi.skymap import SkyMap
 
 T = TypeVar("T")
 
-#: A pixel that is valid in less than this share of the kept frames has no answer.
+#: The field ends where less than this share of the kept frames shows a pixel.
 COVERAGE = 0.7
+#: Within it, a pixel that less than this share shows is a hole. Maps are interpolated across holes
+#: up to so many λ/D in radius, and have no answer in larger ones.
+LEAST_COVERAGE, BRIDGED = 0.2, 1.2
 
 
 def per_sequence(function: Callable[[Sequence], T]) -> Callable[[Sequence], T]:
@@ -72,10 +77,61 @@ def kept_frames(sequence: Sequence) -> NDArray[np.bool_]:
     return np.asarray(sequence.valid.any((1, 2)))
 
 
+def _masked(valid: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The invalid pixels of frames (time, y, x), apart from the borders that registration lost."""
+
+    def between_ends(lines: Any) -> NDArray:
+        from_start, from_end = (np.maximum.accumulate(x, 1) for x in (lines, lines[:, ::-1]))
+        return from_start & from_end[:, ::-1]
+
+    return ~valid & between_ends(valid.any(2))[..., None] & between_ends(valid.any(1))[:, None]
+
+
 @per_sequence
-def covered(sequence: Sequence) -> NDArray[np.bool_]:
-    """The pixels (y, x) that enough frames show."""
-    return sequence.valid.sum(0) >= max(1, COVERAGE * kept_frames(sequence).sum())
+def coverage(sequence: Sequence) -> SkyMap:
+    """The share of the kept frames in which each pixel is not masked. Lost borders do not count."""
+    masked = sum(
+        _masked(sequence.valid[t : t + 64]).sum(0) for t in range(0, len(sequence.valid), 64)
+    )
+    share = np.divide(masked, max(kept_frames(sequence).sum(), 1))
+    return sky_map(sequence, 1 - share, "coverage")
+
+
+def seen_share(coverage: SkyMap) -> SkyMap:
+    """The share of a point source's core that is not masked, for a source at each pixel."""
+    missing = np.nan_to_num(1 - coverage.values)
+    return coverage.like(1 - ndimage.gaussian_filter(missing, 0.35 * coverage.sampling))
+
+
+@per_sequence
+def _extent(sequence: Sequence) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The pixels (y, x) that a map has, and those of them that enough frames show."""
+    share = sequence.valid.sum(0) / max(kept_frames(sequence).sum(), 1)
+    unmasked = coverage(sequence).values
+    field = share + 1 - unmasked >= COVERAGE
+    shown = field & (share >= LEAST_COVERAGE)
+    large = ndimage.binary_opening(field & ~shown, disc(BRIDGED * sequence.instrument.sampling))
+    return field & ~large, shown
+
+
+def across_holes(sequence: Sequence, images: NDArray) -> NDArray[np.float64]:
+    """Images (..., y, x) whose values in the smaller holes are interpolated."""
+    field, shown = _extent(sequence)
+    if not (field & ~shown).any():
+        return images
+    stack = np.array(images, np.float32, order="C").reshape(-1, *shown.shape)
+    fill(stack, shown & np.isfinite(stack))
+    return np.where(field & ~shown, stack.reshape(images.shape), images)
+
+
+def bridged(sequence: Sequence, images: NDArray) -> NDArray[np.float64]:
+    """Statistics (..., y, x) of the valid pixels, ready to be smoothed. NaN is off the field."""
+    return np.where(_extent(sequence)[0], across_holes(sequence, images), np.nan)
+
+
+def holed(sequence: Sequence, sky: SkyMap) -> SkyMap:
+    """A map of `bridged` statistics, with no answer where the frames show too little."""
+    return sky.like(np.where(_extent(sequence)[1], sky.values, np.nan))
 
 
 def core_height(sequence: Sequence) -> NDArray[np.float32]:
@@ -85,19 +141,21 @@ def core_height(sequence: Sequence) -> NDArray[np.float32]:
 
 @per_sequence
 def aligned_average(sequence: Sequence) -> SkyMap:
-    """The average of the valid pixels, in units of the star's peak."""
+    """The average of the valid pixels, in units of the star's peak. It is NaN in holes."""
     peak = core_height(sequence)[kept_frames(sequence)].sum(dtype=np.float64)
     if not peak > 0:
         raise InputError("the frames show no star at the position they are registered on")
     total = sequence.electrons.sum(0, np.float64, where=sequence.valid)
     share = sequence.valid.sum(0) / kept_frames(sequence).sum()
-    return sky_map(sequence, total / np.where(covered(sequence), share * peak, np.nan), "average")
+    return sky_map(
+        sequence, total / np.where(_extent(sequence)[1], share * peak, np.nan), "average"
+    )
 
 
 def smoothed(sequence: Sequence, *, space: float, time: float) -> NDArray[np.float32]:
     """Frames (time, y, x) convolved with a Gaussian of `space` λ/D and `time` frames.
 
-    Invalid pixels are NaN, and dropped frames do not leak into their neighbours.
+    Invalid pixels are NaN. Neither masked pixels nor dropped frames leak into their neighbours.
     """
     kept = kept_frames(sequence).astype(np.float32)
     sigma = (time, *[space * sequence.instrument.sampling] * 2)
@@ -105,13 +163,22 @@ def smoothed(sequence: Sequence, *, space: float, time: float) -> NDArray[np.flo
     margin = math.ceil(3 * time)
     cube = np.empty_like(sequence.electrons)
 
+    any_masked = (coverage(sequence).values < 1).any()
+
     def work(block: slice) -> None:
         wide = slice(max(block.start - margin, 0), block.stop + margin)
-        frames = sequence.electrons[wide] * kept[wide, None, None]
-        frames = ndimage.gaussian_filter(frames, sigma[0], truncate=3, axes=0)
-        frames = frames[block.start - wide.start : block.stop - wide.start]
-        frames = ndimage.gaussian_filter(frames, sigma[1:], truncate=3, axes=(1, 2))
-        cube[block] = np.where(sequence.valid[block], frames / share[block], np.nan)
+
+        def blurred(frames: NDArray) -> NDArray:
+            frames = ndimage.gaussian_filter(frames, sigma[0], truncate=3, axes=0)
+            frames = frames[block.start - wide.start : block.stop - wide.start]
+            return ndimage.gaussian_filter(frames, sigma[1:], truncate=3, axes=(1, 2))
+
+        used, total = kept[wide, None, None], share[block]
+        if any_masked:
+            used = used * ~_masked(sequence.valid[wide])
+            total = blurred(used).clip(1e-6)
+        frames = blurred(sequence.electrons[wide] * used) / total
+        cube[block] = np.where(sequence.valid[block], frames, np.nan)
 
     for_each_block(work, cube.shape)
     return cube

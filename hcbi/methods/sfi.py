@@ -5,7 +5,7 @@ import numpy as np
 from hcbi.frames import Sequence
 from hcbi.frames.blocks import for_each_block
 from hcbi.methods.blend import blend
-from hcbi.methods.series import covered, relative, sharp_series, sky_map
+from hcbi.methods.series import bridged, holed, relative, sharp_series, sky_map
 from hcbi.skymap import SkyMap
 
 THRESHOLDS = 4
@@ -33,5 +33,5 @@ def sfi(sequence: Sequence) -> SkyMap:
             free = np.where(darker.any(0), darker, free)
 
     for_each_block(work, (height, width, count))
-    stacks[:, ~covered(sequence)] = np.nan
-    return blend(sky_map(sequence, stacks[0], "sfi"), stacks)
+    filled = bridged(sequence, stacks)
+    return holed(sequence, blend(sky_map(sequence, filled[0], "sfi"), filled))

@@ -88,6 +88,8 @@ class Join:
             self.stacks[name].add(one, orientation)
             self.members[name].append(len(self.rows) - 1)
         self._add_mean(unpacked(state["average"], "average"), orientation)
+        if "coverage" in state:
+            self._add_mean(unpacked(state["coverage"], "coverage"), orientation)
         if "object" in state:
             self._add_mean(unpacked(state["object"], "object"), orientation)
             self._add_mean(unpacked(state["object"], "std", "error"), orientation)
@@ -114,13 +116,20 @@ class Join:
             names = [name for name in names if name in self.settings.methods]
         names += sorted(set(self.stacks) - {*METHODS, FAILED})
         grid = self.means["average"].result()
+        # Segments from before masks were kept have none.
+        coverage = self.means["coverage"].result() if "coverage" in self.means else None
+        coverage = (
+            regrid(coverage, grid, order=1) if coverage else grid.like(np.ones_like(grid.values))
+        )
         joined = {name: self.stacks[name].result() for name in names}
         detections = {name: one.on(grid) for name, (one, _) in joined.items()}
         error = detections["hcbi"].contrast_error if "hcbi" in names else None
         findings = assess(
             detections,
             self.settings.search,
-            survey=Twins(self.plan, self.pilots, analysis.quick(self.settings, self.own), grid),
+            survey=Twins(
+                self.plan, self.pilots, analysis.quick(self.settings, self.own), grid, coverage
+            ),
             fitted=error and self.sources.result(error),
             seed=self.settings.seed,
         )
@@ -185,6 +194,7 @@ class Twins:
     segments: list[Segment]
     methods: Mapping[str, Method]
     average: SkyMap
+    coverage: SkyMap
 
     def rise(
         self, names: Iterable[str], places: NDArray, contrasts: NDArray, *, seed: int

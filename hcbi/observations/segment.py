@@ -15,7 +15,7 @@ from hcbi.compare.detection import FAILED
 from hcbi.errors import InferenceError, InputError
 from hcbi.frames.memory import release_memory
 from hcbi.methods import Method
-from hcbi.methods.series import aligned_average, core_height, kept_frames
+from hcbi.methods.series import aligned_average, core_height, coverage, kept_frames
 from hcbi.observations.plan import Plan
 from hcbi.ranks import leads, together, world
 from hcbi.settings import QUICK
@@ -63,6 +63,7 @@ def analyse(
     grid, kept = aligned_average(sequence), kept_frames(sequence)
     state: State = {
         "average": packed(grid),
+        "coverage": packed(coverage(sequence)),
         "notes": " ".join(sequence.notes),
         "kept": int(kept.sum()),
         "core": float(core_height(sequence)[kept].mean(dtype=float)),

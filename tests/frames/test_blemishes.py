@@ -1,0 +1,81 @@
+"""What is on the camera and is not starlight."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hcbi.errors import InputError
+from hcbi.frames import prepare
+
+Y, X = np.indices((64, 64))
+
+
+def box(top, left, height, width):
+    return (top <= Y) & (top + height > Y) & (left <= X) & (left + width > X)
+
+
+def glow(height, sigma):
+    return height * np.exp(-((X - 14) ** 2 + (Y - 47) ** 2) / (2 * sigma**2))
+
+
+BLEMISHES = {
+    "cluster brighter than the star": 9000.0 * box(12, 44, 3, 2),
+    "faint cluster": 12.0 * box(48, 20, 2, 2),
+    "uneven cluster": box(45, 45, 5, 4) * np.random.default_rng(0).uniform(50, 8000, (64, 64)),
+    "saturated cluster": 1e5 * box(8, 10, 4, 4),
+    "wide patch": 150.0 * box(5, 36, 11, 17),
+    "three columns": 40.0 * box(0, 9, 64, 3),
+    "broken row": 300.0 * box(55, 0, 2, 30),
+    "glow": glow(60, 2.5),
+    "glow brighter than the star": glow(9000, 2.5),
+}
+
+
+def assert_same_star(sequence, clean):
+    both = sequence.valid & clean.valid
+    assert sequence.star == clean.star and both.mean() > 0.7
+    np.testing.assert_allclose(sequence.shifts, clean.shifts, atol=0.3)
+    left = np.where(both, sequence.electrons - clean.electrons, 0).sum(0) / len(both)
+    assert abs(left[np.hypot(X - 32, Y - 32) > 8]).max() < 3
+
+
+@pytest.mark.parametrize("name", BLEMISHES)
+def test_blemish_is_masked(raw, instrument, name):
+    added = np.random.default_rng(5).poisson(BLEMISHES[name], raw.shape) / instrument.gain
+    spoiled = np.rint(raw + added).clip(0, 65535).astype("u2")
+    sequence = prepare(spoiled, instrument)
+    assert_same_star(sequence, prepare(raw, instrument))
+    assert sequence.notes == ()
+
+
+@pytest.mark.parametrize("place", [np.s_[:, -1, 20:44], np.s_[:, :2, :9], np.s_[:, 30:38, 0]])
+def test_counters_are_masked(raw, instrument, place):
+    spoiled = raw.copy()
+    spoiled[place] = np.random.default_rng(6).integers(0, 60000, spoiled[place].shape)
+    assert_same_star(prepare(spoiled, instrument), prepare(raw, instrument))
+
+
+def test_cluster_at_two_pixels_per_resolution_element(airy, camera, instrument):
+    coarse = replace(instrument, pixel_scale=instrument.resolution / 2.1)
+    light = 5e4 * (airy([(32, 32)] * 30, sampling=2.1) + 0.02 * airy([(45.5, 20.5)], sampling=2.1))
+    valid = prepare(camera(light + 200 * box(44, 15, 2, 2)), coarse).valid
+    assert not valid[:, 44:46, 15:17].any()
+    assert valid[:, ~box(42, 13, 6, 6)].all(), "the companion, as small as the cluster, stays"
+
+
+def test_cluster_alone_is_no_star(camera, instrument):
+    with pytest.raises(InputError, match="no star"):
+        prepare(camera(np.broadcast_to(5 + 4000 * box(30, 28, 3, 3), (30, 64, 64))), instrument)
+
+
+@pytest.mark.parametrize("kind", ["zero", "bias", "counter", "half"])
+def test_black_frames_leave_the_noise_alone(raw, instrument, kind):
+    spoiled, black = raw.copy(), slice(2, None, 5)
+    spoiled[black, 48 * (kind == "half") :] = 100 * (kind == "bias")
+    if kind == "counter":
+        spoiled[black, 0, :4] = 700
+    sequence = prepare(spoiled, instrument)
+    assert sequence.notes == () and sequence.instrument == instrument
+    assert not sequence.valid[black, 52:].any()
+    assert sequence.valid[black].any() == (kind == "half")
