@@ -62,9 +62,9 @@ class Instrument:
 
     `obstruction` is a fraction of the diameter. Each of `spider_angles` is a vane from the centre
     to the rim, in degrees from +x towards +y. `pupil` names a telescope whose pupil is taken,
-    with `obstruction` if that is larger than its own. `pupil_image` is a square FITS image,
-    `diameter` across, that takes the place of all these but the vanes. `pupil_angle` turns
-    `pupil` or `pupil_image`.
+    with `obstruction` if that is larger than its own. `pupil_image` is a FITS image that takes
+    the place of all these but the vanes. `diameter` is its width if it is square, and otherwise
+    the larger extent of its open part. `pupil_angle` turns `pupil` or `pupil_image`.
     """
 
     diameter: float

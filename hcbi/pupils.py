@@ -10,6 +10,8 @@ from hcbi.errors import InputError
 
 # The thinnest vane, Magellan's, is six pixels wide at this size.
 SIDE = 2048
+# Below this transmission, the margins of a measured pupil image count as dark.
+DARK = 0.05
 
 
 class Telescope(NamedTuple):
@@ -39,18 +41,28 @@ def telescope_pupil(name: str) -> NDArray[np.float32]:
 
 
 def read_pupil(path: str) -> NDArray[np.float64]:
-    """A pupil image, scaled to a largest value of 1."""
+    """A square pupil image (y, x), scaled to a largest value of 1.
+
+    An oblong image has no one width that could be the diameter. It gives the smallest square about
+    its open part.
+    """
     from astropy.io import fits
 
     try:
         image = np.array(fits.getdata(path), dtype=float)
     except (OSError, IndexError, TypeError, ValueError) as error:
         raise InputError(f"cannot read pupil_image {path}: {error}") from None
-    if image.ndim != 2 or image.shape[0] != image.shape[1]:
-        raise InputError(f"pupil_image must be a square image, but its shape is {image.shape}")
+    if image.ndim != 2:
+        raise InputError(f"pupil_image must be one image, but its shape is {image.shape}")
     if not (np.isfinite(image).all() and image.min() >= 0 and image.max() > 0):
         raise InputError("pupil_image must be finite, not negative, and open somewhere")
-    return image / image.max()
+    image /= image.max()
+    if image.shape[0] != image.shape[1]:
+        rows, columns = np.nonzero(image > DARK)
+        image = image[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+        margins = (max(image.shape) - side for side in image.shape)
+        image = np.pad(image, [(margin // 2, margin - margin // 2) for margin in margins])
+    return image
 
 
 def on_cells(image: NDArray, centres: NDArray, angle: float) -> NDArray[np.float64]:

@@ -140,6 +140,24 @@ def test_pupil_image_keeps_its_orientation_and_is_fingerprinted(tmp_path):
     assert json.dumps(instrument.describe()) != before
 
 
+@pytest.mark.parametrize("margins", [((0, 0), (4, 5)), ((31, 2), (7, 0))])
+def test_an_oblong_pupil_image_is_as_wide_as_its_open_part(tmp_path, margins):
+    radius = np.hypot(*(np.indices((60, 60)) - 29.5))
+    pupil = ((radius < 30) & (radius > 9)).astype("u1")
+    pupil[28:31, 40:] = 0
+    apertures = []
+    for image in (pupil, np.pad(pupil, margins)):
+        fits.writeto(tmp_path / "pupil.fits", image, overwrite=True)
+        apertures.append(load(tmp_path, TEXT + 'pupil_image = "pupil.fits"').aperture(24, 0.4))
+    np.testing.assert_array_equal(*apertures)
+
+
+def test_a_pupil_that_is_itself_oblong_is_not_stretched(tmp_path):
+    fits.writeto(tmp_path / "pupil.fits", np.ones((20, 40)))
+    aperture = load(tmp_path, TEXT + 'pupil_image = "pupil.fits"').aperture(8, 8.22 / 8)
+    np.testing.assert_allclose(aperture, np.pad(np.ones((4, 8)), ((2, 2), (0, 0))), atol=1e-9)
+
+
 def test_pharo_file():
     pharo = load_instrument(Path(__file__).parents[1] / "demos" / "pharo.toml")
     assert pharo.sampling == pytest.approx(3.81, abs=0.01)
