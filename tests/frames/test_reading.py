@@ -86,14 +86,30 @@ def test_every_form_gives_the_same_frames(tmp_path, raw, name):
 
 
 @pytest.mark.parametrize("name", FORMS)
-@pytest.mark.parametrize("share", [0.001, 0.31, 0.81])
-def test_truncated_file(tmp_path, raw, name, share):
+def test_file_truncated_before_its_first_frame(tmp_path, raw, name):
     path = tmp_path / name
     FORMS[name](path, raw[:6])
-    os.truncate(path, int(share * path.stat().st_size))
+    os.truncate(path, int(0.001 * path.stat().st_size))
     with pytest.raises(InputError, match="truncated|not a readable") as caught:
         count_frames(path)
     assert name in str(caught.value) and "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("share", [0.31, 0.81])
+def test_truncated_file(tmp_path, raw, name, share):
+    path = tmp_path / name
+    FORMS[name](path, raw)
+    os.truncate(path, int(share * path.stat().st_size))
+    if name in ("fortran.npy", "cube.h5", "frames.hdf5"):
+        with pytest.raises(InputError, match=f"{name}: truncated") as caught:
+            count_frames(path)
+        assert "\n" not in str(caught.value)
+    else:
+        # Headers come first, and so does a table of the tiles, which is long if they are rows.
+        whole, ahead = count_frames(path), 8 if name.startswith("rows") else 3.5
+        assert share * 40 - ahead < whole <= share * 40
+        np.testing.assert_array_equal(read(path), raw[:whole])
 
 
 def test_large_gzipped_file_is_read_in_any_order(tmp_path):
