@@ -10,7 +10,7 @@ from hcbi.errors import InputError
 #: The flags that set one key of the settings file, by its table.
 FLAGS = {
     "": ("methods", "seed"),
-    "preparation": ("frames", "region", "bin"),
+    "preparation": ("frames", "region", "bin", "time_axis"),
     "search": ("false_alarm", "inner", "outer"),
     "inference": ("preset", "scheme"),
     "segments": ("length",),
@@ -101,6 +101,7 @@ def make_parser() -> argparse.ArgumentParser:
         add("--frames", metavar="A:B", help="take frames A to B - 1, counted from 0 (all)")
         add("--region", metavar="X0:X1,Y0:Y1", help="take these columns and rows (all)")
         add("--bin", type=int, metavar="N", help="bin N x N pixels (1)")
+        add("--time-axis", type=int, metavar="N", help="of the cubes as NumPy counts, 0 to 2 (0)")
     for add in (run, demo, contrast):
         default = "all but hcbi" if add is contrast else "all"
         methods = f"of mean, sfi, dark-speckle, rr, det, lam, hcbi ({default})"

@@ -1,36 +1,31 @@
 """Files of frames as one long cube, which is read a few frames at a time."""
 
+import os
 import warnings
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import accumulate
+from math import prod
 from pathlib import Path
 from threading import Lock
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.utils.exceptions import AstropyWarning
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
+from hcbi.frames.axes import TimeFirst, moved_shape
 from hcbi.frames.blocks import BLOCK_PIXELS
-from hcbi.frames.cubes import Cube, Handles, Index, Reader, choose
+from hcbi.frames.cubes import Cube, CutOffError, Handles, Index, RawFrames, Reader, choose
 from hcbi.frames.formats import arrays_in
-from hcbi.frames.listing import FilePath, FilePaths, frame_files, stamps
+from hcbi.frames.listing import FilePath, FilePaths, Listed, fingerprints, frame_files
+from hcbi.frames.stamps import Stamps, read_stamps
 
 # Neither CFITSIO nor the unpacking of a gzipped file may run in two threads at once.
 _LOCK = Lock()
-
-
-class RawFrames(Protocol):
-    """Frames (time, y, x) in ADU that can be sliced. An array is one."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, index: Any, /) -> NDArray: ...
 
 
 class Region:
@@ -45,15 +40,39 @@ class Region:
 
 
 class FrameFiles(Handles):
-    """Files that follow one another in time, as one `RawFrames`. One is open at a time."""
+    """Files that follow one another in time, as one `RawFrames`. One is open at a time.
 
-    def __init__(self, paths: FilePaths, extension: int | str | None = None) -> None:
+    The values keep the files' type, and nothing is asked of what they show. So a calibration cube
+    can be read frame by frame too.
+    """
+
+    def __init__(
+        self, paths: FilePaths, extension: int | str | None = None, time_axis: int | None = None
+    ) -> None:
         super().__init__()
         files = tuple(frame_files(paths))
-        self._catalogue = _catalogue(files, stamps(files), extension, Path.cwd())
+        self._catalogue = _catalogue(files, extension, time_axis, *_state(files))
         self.shape = (self._catalogue.starts[-1], *self._catalogue.frame)
         self._path: Path | None = None
         self._current: tuple[Cube, Reader] | None = None
+
+    @property
+    def padded(self) -> bool:
+        """Whether the first file's values have 8 bits, though they are stored in 16."""
+        return self._catalogue.locate(0)[1].padded
+
+    def stamps(self, span: range) -> list[tuple[Path | None, Stamps]]:
+        """Of the files up to the end of `span`.
+
+        Those between the first and `span` are not opened, and stand as one with no path or stamp.
+        """
+        catalogue = self._catalogue
+        first, last = max(catalogue.file_of(span.start), 1), catalogue.file_of(span.stop - 1)
+        paths = catalogue.files[:1] + catalogue.files[first : last + 1]
+        found: list[tuple[Path | None, Stamps]] = [(p, catalogue.contents(p).stamps) for p in paths]
+        if skipped := catalogue.starts[first] - catalogue.starts[1]:
+            found.insert(1, (None, Stamps(np.nan, skipped)))
+        return found
 
     def __getitem__(self, index: Index, /) -> NDArray:
         (time, rows, columns), parts = index, []
@@ -74,55 +93,122 @@ class FrameFiles(Handles):
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
+class _Contents(NamedTuple):
+    """A file's cubes; the number of each one's first frame, and then that of all; its stamps."""
+
+    cubes: list[Cube]
+    starts: list[int]
+    stamps: Stamps
+
+
 class _Catalogue:
     """Where each frame is. Of a run of files with one frame each, only the sizes are looked up."""
 
-    def __init__(self, files: tuple[Path, ...], extension: int | str | None) -> None:
-        self._files, self._extension = files, extension
+    def __init__(
+        self, files: tuple[Path, ...], extension: int | str | None, time_axis: int | None
+    ) -> None:
+        self.files, self._extension, self._time_axis = files, extension, time_axis
         self.frame: tuple[int, ...] = ()
-        self._contents = lru_cache(1024)(self._read_contents)
+        self.contents = lru_cache(1024)(self._read_contents)
         counts, single = [], None
         for path in files:
-            kind = stamps([path])[0][1], path.suffix
+            kind = fingerprints([path])[0][1], path.suffix
             if kind == single:
                 counts.append(1)
             else:
-                counts.append(self._contents(path)[1][-1])
+                counts.append(self.contents(path).starts[-1])
                 # An image of several FITS blocks cannot be had twice in a file of the same size.
-                plain = counts[-1] == 1 and kind[0] > np.prod(self.frame) >= 2880 / 2
+                plain = counts[-1] == 1 and kind[0] > prod(self.frame) >= 2880 / 2
                 single = kind if plain and kind[1] not in (".gz", ".fz") else None
         self.starts = [0, *accumulate(counts)]
 
+    def file_of(self, frame: int) -> int:
+        """The number of the file that holds a frame."""
+        return bisect_right(self.starts, frame) - 1
+
     def locate(self, frame: int) -> tuple[Path, Cube, int]:
         """The file and the cube that hold a frame, and its number in that cube."""
-        file = bisect_right(self.starts, frame) - 1
-        path, frame = self._files[file], frame - self.starts[file]
-        cubes, starts = self._contents(path)
+        file = self.file_of(frame)
+        path, frame = self.files[file], frame - self.starts[file]
+        cubes, starts, _ = self.contents(path)
         if starts[-1] != self.starts[file + 1] - self.starts[file]:
             raise InputError(f"{path}: holds {starts[-1]} frames, unlike the files around it")
         number = bisect_right(starts, frame) - 1
         return path, cubes[number], frame - starts[number]
 
-    def _read_contents(self, path: Path) -> tuple[list[Cube], list[int]]:
-        with _reading(path):
-            cubes = choose(path, arrays_in(path), self._extension)
-        self.frame = self.frame or cubes[0].shape[-2:]
-        for frame in {cube.shape[-2:] for cube in cubes} - {self.frame}:
-            raise InputError(f"{path}: frames are {frame}, but {self.frame} in {self._files[0]}")
-        return cubes, [0, *accumulate(cube.frames for cube in cubes)]
+    def _read_contents(self, path: Path) -> _Contents:
+        contents = _contents(path, self._extension, self._time_axis, *_state([path]))
+        self.frame = self.frame or contents.cubes[0].shape[-2:]
+        for frame in {cube.shape[-2:] for cube in contents.cubes} - {self.frame}:
+            raise InputError(f"{path}: frames are {frame}, but {self.frame} in {self.files[0]}")
+        return contents
+
+
+def _state(files: Sequence[Path]) -> tuple[object, str]:
+    """What is kept of files holds as long as this stays the same."""
+    return fingerprints(files), os.getcwd()
 
 
 @lru_cache(4)
-def _catalogue(files: tuple[Path, ...], stamp: object, extension: Any, folder: Path) -> _Catalogue:
-    return _Catalogue(files, extension)
+def _contents(path: Path, extension: Any, time_axis: int | None, *_: object) -> _Contents:
+    cubes = cubes_in(path, extension, time_axis)
+    with _reading(path):
+        stamps = read_stamps(cubes)
+    # The headers of a thousand files would take hundreds of megabytes.
+    cubes = [cube._replace(headers=(), columns=()) for cube in cubes]
+    return _Contents(cubes, [0, *accumulate(cube.frames for cube in cubes)], stamps)
+
+
+@lru_cache(4)
+def _catalogue(
+    files: tuple[Path, ...], extension: Any, time_axis: int | None, *_: object
+) -> _Catalogue:
+    return _Catalogue(files, extension, time_axis)
+
+
+def cubes_in(path: Path, extension: int | str | None, time_axis: int | None = None) -> list[Cube]:
+    """The cubes that hold a file's frames, with their headers and with time on the first axis."""
+    with _reading(path):
+        cubes = choose(path, arrays_in(path), extension)
+    return [_time_first(path, cube, time_axis) for cube in cubes] if time_axis else cubes
+
+
+def _time_first(path: Path, cube: Cube, axis: int) -> Cube:
+    if len(cube.shape) == 2:
+        return cube
+    if cube.lost:
+        raise CutOffError(path)
+    stored = (cube.frames, *cube.shape[-2:])
+    return cube._replace(
+        shape=moved_shape(stored, axis),
+        open=lambda handles: TimeFirst(cube.open(handles), stored, axis).__getitem__,
+    )
+
+
+def recorded_files(paths: FilePaths, extension: int | str | None) -> Listed:
+    """As `frame_files`, without a last file that was cut off before its first frame was whole."""
+    files = frame_files(paths)
+    if len(files) > 1:
+        (_, before, _), (_, last, _) = fingerprints(files[-2:])
+        try:
+            if last < before:
+                FrameFiles(Listed(files[-1:]), extension)
+        except CutOffError:
+            files.pop()
+    return Listed(files)
 
 
 def read_image(path: FilePath, shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """A calibration image of the frames' `shape`: a file's first image, or its cube's mean."""
+    """A calibration image of the frames' `shape` (y, x): a file's first image, or its cube's mean.
+
+    The cube may have time on any axis, since the shape of the frames tells which.
+    """
     with _reading(path), Handles() as handles:
-        cube = choose(Path(path), arrays_in(Path(path)), "all")[0]
-        if cube.shape[-2:] != shape:
+        cube = cubes_in(Path(path), "all")[0]
+        axes = [n for n in range(3) if moved_shape((cube.frames, *cube.shape[-2:]), n)[1:] == shape]
+        if not axes or (axes[0] and cube.stated == 1):
             raise InputError(f"{path}: its shape is {cube.shape[-2:]}, but the frames are {shape}")
+        cube = _time_first(Path(path), cube, axes[0]) if axes[0] else cube
         read, whole = cube.open(handles), (slice(0, shape[0]), slice(0, shape[1]))
         total = np.zeros(shape)
         for t in range(cube.frames):

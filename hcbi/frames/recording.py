@@ -6,45 +6,61 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
-from hcbi.frames.listing import frame_files
-from hcbi.frames.preparation import count_frames, load_sequence
+from hcbi.frames.axes import time_first
+from hcbi.frames.clock import PAUSE_FRAMES, Clock, read_clock
+from hcbi.frames.cubes import Cube, RawFrames
+from hcbi.frames.listing import Listed, as_given, as_names
+from hcbi.frames.loading import count_frames, load_sequence
+from hcbi.frames.preparation import prepare
+from hcbi.frames.reading import FrameFiles, cubes_in, recorded_files
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
+from hcbi.frames.stamps import DATED, Stamps
 from hcbi.instrument import Instrument, load_instrument
 from hcbi.ranks import from_lead, together
 from hcbi.storage import digest
 
 FilePath = str | os.PathLike[str]
-Frames = FilePath | Iterable[FilePath] | Sequence
+Frames = FilePath | Iterable[FilePath] | RawFrames | Sequence
 
 #: Files are hashed whole until they hold so many bytes together, and from then on in samples.
 HASHED_WHOLE = 2**30
 
 
 class FrameFile(NamedTuple):
-    """A file of frames. It need not be opened again while its first three fields stay the same."""
+    """A file of frames. It need not be opened again while its first three fields stay the same.
+
+    `start` is the time stamp of its first frame, in seconds since 1970, if it has one.
+    """
 
     path: str
     size: int
     changed: int
     digest: str
     frames: int
+    start: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """Frames in `files`, or a `prepared` sequence."""
+    """Frames in `files`, in a `raw` array (time, y, x), or in a `prepared` sequence.
+
+    The files are in the order of time. `given` has their paths in the order that the user gave.
+    """
 
     files: list[FrameFile]
     instrument: Instrument
     preparation: Preparation
     prepared: Sequence | None = None
+    raw: RawFrames | None = None
+    given: tuple[str, ...] = ()
 
     @classmethod
     def shared(
@@ -59,57 +75,123 @@ class Recording:
         if isinstance(frames, Sequence):
             return cls([], frames.instrument, replace(preparation, frames=":"), frames)
         if instrument is None:
-            raise InputError("frames in files need an instrument")
+            raise InputError("raw frames need an instrument")
         with together(comm):
             if not isinstance(instrument, Instrument):
                 instrument = load_instrument(os.fspath(instrument))
-        return cls(from_lead(comm, _index, frames, preparation, known), instrument, preparation)
+            source = _names_or_array(frames)
+            if not isinstance(source, tuple):
+                source = time_first(source, preparation.time_axis)
+        if not isinstance(source, tuple):
+            return cls([], instrument, preparation, raw=source)
+        files, given = from_lead(comm, _index, source, preparation, known)
+        return cls(files, instrument, preparation, given=given)
 
     @cached_property
     def starts(self) -> NDArray[np.int_]:
         """The number of each file's first frame, and then the number of all frames."""
-        counts = [len(self.prepared.times)] if self.prepared else [f.frames for f in self.files]
+        array = self.prepared.electrons if self.prepared else self.raw
+        counts = [file.frames for file in self.files] if array is None else [array.shape[0]]
         return np.cumsum([0, *counts])
 
     @property
     def span(self) -> range:
         """The frames that are taken. With none at hand, those that the preparation names."""
-        if not (self.files or self.prepared):
-            return self.preparation.span(sys.maxsize)
-        return self.preparation.span(int(self.starts[-1]))
+        return self.preparation.span(int(self.starts[-1]) if len(self.starts) > 1 else sys.maxsize)
 
     @cached_property
     def digests(self) -> list[str]:
         """What the frames are known by."""
-        if (sequence := self.prepared) is None:
+        arrays: Iterable[NDArray]
+        if (sequence := self.prepared) is not None:
+            facts: tuple = sequence.star, sequence.electrons.shape
+            arrays = sequence.electrons, sequence.valid
+        elif (raw := self.raw) is not None:
+            facts = count, height, width = raw.shape
+            arrays = (raw[t : t + 1, 0:height, 0:width] for t in range(count))
+        else:
             return [file.digest for file in self.files]
-        hashed = hashlib.sha256(repr((sequence.star, sequence.electrons.shape)).encode())
-        for array in (sequence.electrons, sequence.valid):
+        hashed = hashlib.sha256(repr(facts).encode())
+        for array in arrays:
             hashed.update(np.ascontiguousarray(array).data)
         return [hashed.hexdigest()]
+
+    @cached_property
+    def stamps(self) -> list[Stamps]:
+        """Of each file, or of the frames in memory. Files of several frames are opened for it."""
+        if not self.files:
+            times = self.prepared.times if self.prepared else None
+            return [Stamps(np.nan, int(self.starts[-1]), times)]
+        return [
+            _stamps(file.path, self.preparation)
+            if file.frames > 1
+            else Stamps(file.start or np.nan, 1)
+            for file in self.files
+        ]
+
+    @cached_property
+    def clock(self) -> Clock:
+        """Of all frames, also those that are not taken."""
+        return read_clock(self.stamps, self.instrument.frame_time)
+
+    def cubes(self, file: FrameFile) -> list[Cube]:
+        """Those that hold the file's frames, with their headers and tables."""
+        return cubes_in(Path(file.path), self.preparation.extension, self.preparation.time_axis)
+
+    def files_of(self, start: int, stop: int) -> range:
+        """The numbers of the files that hold frames `start` to `stop` - 1."""
+        first, last = np.searchsorted(self.starts, [start, stop - 1], "right") - 1
+        return range(first, last + 1)
 
     def load(self, start: int, stop: int) -> Sequence:
         """Frames `start` to `stop` - 1, prepared. Only the files that hold them are opened."""
         if self.prepared:
             return self.prepared.part(slice(start, stop))
+        if self.raw is not None:
+            preparation = replace(self.preparation, frames=f"{start}:{stop}", time_axis=0)
+            return prepare(self.raw, self.instrument, preparation)
         if not self.files:
             raise InputError("the frames were not given as files")
-        first, last = np.searchsorted(self.starts, [start, stop - 1], "right") - 1
-        before = int(self.starts[first])
+        numbers = self.files_of(start, stop)
+        before = int(self.starts[numbers[0]])
         sequence = load_sequence(
-            [file.path for file in self.files[first : last + 1]],
+            Listed(Path(self.files[number].path) for number in numbers),
             self.instrument,
             replace(self.preparation, frames=f"{start - before}:{stop - before}"),
         )
-        return replace(sequence, times=sequence.times + before * self.instrument.frame_time)
+        origin, first = self.files[0].start, self.files[numbers[0]].start
+        # Stamps that are coarse or all the same may lag behind the frames.
+        elapsed = round(first - origin, 6) if first and origin else 0
+        elapsed = max(elapsed, before * self.instrument.frame_time)
+        return replace(sequence, times=sequence.times + elapsed)
+
+
+def _names_or_array(frames: Any) -> tuple[str, ...] | RawFrames:
+    """The paths that `frames` holds, or else its numbers, with NaN where they are masked."""
+    if isinstance(frames, str | os.PathLike):
+        return as_names(frames)
+    try:
+        if not hasattr(frames, "shape") or frames.dtype.kind in "OSU":
+            frames = list(frames)
+            if all(isinstance(one, str | os.PathLike) for one in frames):
+                return as_names(frames)
+            frames = np.ma.stack(frames)
+        if frames.dtype.kind in "iuf":
+            if np.ma.is_masked(frames):
+                return frames.astype(np.float32).filled(np.nan)
+            return np.asarray(frames) if isinstance(frames, np.ndarray) else frames
+    except (TypeError, ValueError, AttributeError):
+        pass
+    raise InputError("frames must be paths, an array (time, y, x) of real numbers, or a Sequence")
 
 
 def _index(
-    paths: FilePath | Iterable[FilePath], preparation: Preparation, known: Iterable[list]
-) -> list[FrameFile]:
+    names: tuple[str, ...], preparation: Preparation, known: Iterable[list]
+) -> tuple[list[FrameFile], tuple[str, ...]]:
+    """The files in the order of time, and their paths in the order that they were given in."""
     earlier = {tuple(file[:3]): FrameFile(*file) for file in known}
     files, total = [], 0
-    for path in frame_files(paths):
+    for path in recorded_files(names, preparation.extension):
         try:
             status = path.stat()
         except OSError as error:
@@ -117,7 +199,23 @@ def _index(
         key = os.path.abspath(path), status.st_size, status.st_mtime_ns
         total += status.st_size
         if key not in earlier:
-            count = count_frames([path], preparation)
-            earlier[key] = FrameFile(*key, digest(path, whole=total <= HASHED_WHOLE), count)
+            count, start = count_frames(Listed([path]), preparation), _stamps(path, preparation)[0]
+            hashed = digest(path, whole=total <= HASHED_WHOLE)
+            earlier[key] = FrameFile(*key, hashed, count, start if start > DATED else None)
         files.append(earlier[key])
-    return files
+    return _in_time_order(files), tuple(map(os.path.abspath, as_given(names)))
+
+
+def _stamps(path: FilePath, preparation: Preparation) -> Stamps:
+    files = FrameFiles(Listed([Path(path)]), preparation.extension, preparation.time_axis)
+    return files.stamps(range(1))[0][1]
+
+
+def _in_time_order(files: list[FrameFile]) -> list[FrameFile]:
+    """Sorted by their stamps, if all have one. A shuffle by a few frames is the stamps' jitter."""
+    if any(file.start is None for file in files):
+        return files
+    order = np.argsort(np.array([file.start for file in files]), kind="stable")
+    counts = np.array([file.frames for file in files])
+    moves = np.cumsum(counts[order]) - np.cumsum(counts)[order]
+    return [files[number] for number in order] if abs(moves).max() >= PAUSE_FRAMES else files

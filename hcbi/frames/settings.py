@@ -26,6 +26,9 @@ class Preparation:
     extension : int or str, optional
         The FITS extension or HDF5 dataset that holds the frames, or "all" for each in turn.
         Needed only if a file leaves that open.
+    time_axis : int, optional
+        The axis of a stored cube that is time, as NumPy counts: 0, 1 or 2. The other two are y
+        and x, in that order. By default it is 0, and a cube that shows otherwise is refused.
     dark : str, optional
         A dark or bias frame in raw ADU, subtracted in place of the instrument's bias.
     flat : str, optional
@@ -52,6 +55,7 @@ class Preparation:
     region: str = ":,:"
     bin: int = 1
     extension: int | str | None = None
+    time_axis: int | None = None
     dark: str | None = None
     flat: str | None = None
     bad_pixels: str | None = None
@@ -70,6 +74,8 @@ class Preparation:
             raise InputError(f"selection must be at least 0 and below 1, not {self.selection!r}")
         if not isinstance(self.extension, int | str | None):
             raise InputError(f"extension must be a number or a name, not {self.extension!r}")
+        if isinstance(self.time_axis, bool | float) or self.time_axis not in (None, 0, 1, 2):
+            raise InputError(f"time_axis must be 0, 1 or 2, not {self.time_axis!r}")
         for name in ("find_hot_pixels", "column_bias", "keep_saturated", "check_noise"):
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}")

@@ -38,7 +38,7 @@ class Segments:
 
 @dataclass(frozen=True, kw_only=True)
 class Rotation:
-    """The parallactic angle of each frame, in degrees. By default the field stands still.
+    """The parallactic angle of each frame, in degrees. By default nothing is derotated.
 
     A frame turned by its angle from +x towards +y has north along +y and east along -x.
 
@@ -61,6 +61,9 @@ class Rotation:
         Added to every angle, for the camera's mounting.
     mirrored : bool
         The frames show the sky's mirror image. They are flipped in x before they are turned.
+    still : bool, optional
+        The field stands still in the frames, whatever the headers say: a derotator held it, or
+        the mount is equatorial. Otherwise frames whose headers show a turning field need angles.
     """
 
     angles: str | None = None
@@ -71,6 +74,7 @@ class Rotation:
     start: str | None = None
     offset: float = 0.0
     mirrored: bool = False
+    still: bool | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "angles", self.angles and fspath(self.angles))
@@ -84,8 +88,10 @@ class Rotation:
             raise InputError(f"offset must be a number of degrees, not {self.offset}")
         if (self.offset or self.mirrored) and not any(sources):
             raise InputError("offset and mirrored need angles, column, keywords or target")
+        if self.still and any(sources):
+            raise InputError("a field that is still has no angles; leave out `still`, or them")
 
     @property
     def given(self) -> bool:
         """Whether there are angles."""
-        return self != Rotation()
+        return self != Rotation(still=self.still)

@@ -1,3 +1,4 @@
+import fcntl
 import os
 import struct
 from functools import partial
@@ -155,6 +156,52 @@ def test_single_frames_come_in_natural_order(tmp_path, raw, suffix):
         read(tmp_path)
 
 
+@pytest.mark.parametrize("again", ["frame1.npy", "sub/../frame1.npy", "soft.dat", "hard.dat", "."])
+def test_the_same_file_twice_is_refused(tmp_path, raw, again):
+    np.save(first := tmp_path / "frame1.npy", raw)
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "soft.dat").symlink_to(first)
+    (tmp_path / "hard.dat").hardlink_to(first)
+    np.save(copy := tmp_path / "sub/frame2.npy", raw)
+    assert count_frames([first, copy]) == 80
+    with pytest.raises(InputError, match="given twice.*name each file once"):
+        count_frames([first, copy, tmp_path / again])
+
+
+@pytest.mark.parametrize("size", [0, 1000, 5000])
+def test_only_the_last_file_may_be_cut_off_within_its_first_frame(tmp_path, raw, size):
+    for n in range(14):
+        fits.writeto(tmp_path / f"{n}.fits", raw[n])
+    os.truncate(tmp_path / "13.fits", size)
+    assert count_frames(tmp_path) == 13
+    os.truncate(tmp_path / "6.fits", size)
+    with pytest.raises(InputError, match="6.fits: truncated"):
+        count_frames(sorted(tmp_path.iterdir()))
+
+
+def test_hdf5_is_read_while_it_is_locked_or_open(tmp_path, raw):
+    hdf5(path := tmp_path / "a.h5", {"frames": raw})
+    with path.open("rb") as other:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        np.testing.assert_array_equal(read(path), raw)
+    with h5py.File(path):
+        np.testing.assert_array_equal(read(path), raw)
+
+
+def test_a_cube_of_masks_is_read_as_it_is(tmp_path):
+    masks = np.zeros((30, 20, 25), bool)
+    masks[10:14, 5:9] = True
+    np.save(tmp_path / "masks.npy", masks)
+    np.testing.assert_array_equal(read(tmp_path / "masks.npy"), masks, strict=True)
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_a_calibration_cube_may_have_time_on_any_axis(tmp_path, raw, axis):
+    np.save(tmp_path / "dark.npy", np.moveaxis(raw[:7, :50], 0, axis))
+    dark = reading.read_image(tmp_path / "dark.npy", (50, 64))
+    np.testing.assert_allclose(dark, raw[:7, :50].mean(0), rtol=1e-6)
+
+
 def test_a_span_opens_only_its_own_files(tmp_path, raw, instrument, monkeypatch):
     for n in range(200):
         np.save(tmp_path / f"{n}.npy", raw[n % 40])
@@ -249,6 +296,7 @@ def test_job_too_large_is_refused_before_any_frame_is_read(instrument):
     "settings",
     [{"frames": "9:3"}, {"frames": "5"}, {"frames": "-3:"}, {"bin": 0}, {"bin": 1.5}]
     + [{"selection": 1}, {"column_bias": "no"}, {"dark": 3}]
+    + [{"time_axis": 3}, {"time_axis": True}, {"time_axis": "last"}]
     + [{"region": "0:9"}, {"region": "9:3,:"}, {"region": [0, 9, 0, 9]}],
 )
 def test_bad_settings(settings):
