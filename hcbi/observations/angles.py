@@ -2,32 +2,34 @@
 
 import re
 import warnings
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import erfa
 import numpy as np
 from astropy.coordinates import SkyCoord
-from astropy.io import fits
 from astropy.time import Time
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
+from hcbi.frames.cubes import Cube
 from hcbi.frames.recording import FrameFile, Recording
+from hcbi.frames.stamps import DAY, card
 from hcbi.frames.timeline import Rotation
-from hcbi.observations.angle_files import number, read_angles, reading, table_angles
-
-DAY = 86400.0
+from hcbi.observations.angle_files import column_angles, number
+from hcbi.observations.pairing import paired
 
 
 def frame_angles(recording: Recording, rotation: Rotation) -> NDArray[np.float64]:
     """Degrees for each frame of ``recording.span``, offset included, without jumps of 360°."""
     span = recording.span
     if rotation.angles is not None:
-        angles = _spread(read_angles(rotation.angles, rotation.column), recording, rotation.angles)
+        angles = paired(rotation.angles, rotation.column, recording)
     elif rotation.target:
         angles = _computed(recording, rotation)
     else:
-        parts = [_in_file(file, rotation) for file in _files(recording)]
+        parts = [angles_in_file(f.path, recording.cubes(f), rotation) for f in _files(recording)]
         angles = np.concatenate(parts)[span.start : span.stop]
     return np.unwrap(angles, period=360) + rotation.offset
 
@@ -50,59 +52,52 @@ def parallactic_angle(mjd: NDArray, target: SkyCoord, site: SkyCoord) -> NDArray
     return np.degrees(np.interp(mjd, knots, angles))
 
 
-def _spread(angles: NDArray, recording: Recording, path: str) -> NDArray[np.float64]:
-    span, total = recording.span, recording.starts[-1]
-    if len(angles) == len(span):
-        return angles
-    if len(angles) == len(recording.files):
-        angles = np.repeat(angles, np.diff(recording.starts))
-    if len(angles) != total:
-        raise InputError(f"{path}: holds {len(angles)} angles, but there are {total} frames")
-    return angles[span.start : span.stop]
-
-
 def _files(recording: Recording) -> list[FrameFile]:
     if not recording.files:
-        raise InputError("prepared frames have no headers or tables; give a file of angles")
+        raise InputError("frames in memory have no headers or tables; give a file of angles")
     return recording.files
 
 
-def _in_file(file: FrameFile, rotation: Rotation) -> NDArray[np.float64]:
-    if rotation.keywords:
-        keywords = rotation.keywords.split(",")
-        if len(keywords) > 2:
-            raise InputError(f"keywords takes one keyword or two, not {rotation.keywords!r}")
-        ends = [number(_card(file.path, keyword)) for keyword in keywords]
+def angles_in_file(path: str, cubes: Sequence[Cube], rotation: Rotation) -> NDArray[np.float64]:
+    """Degrees for each whole frame of a file's `cubes`, from its headers or one of its tables."""
+    frames, stated = sum(cube.frames for cube in cubes), sum(cube.stated for cube in cubes)
+    if not rotation.keywords:
+        angles = column_angles(path, cubes[0].columns, rotation.column)
+        if len(angles) not in (frames, stated):
+            raise InputError(f"{path}: holds {len(angles)} angles for {frames} frames")
+        return angles[:frames]
+    keywords = rotation.keywords.split(",")
+    if len(keywords) > 2:
+        raise InputError(f"keywords takes one keyword or two, not {rotation.keywords!r}")
+    parts = []
+    # Cubes that have the same values share those of the file, which then span them all.
+    for ends, alike in groupby(cubes, lambda c: [number(_card(path, c, k)) for k in keywords]):
         if not np.isfinite(ends).all():
-            raise InputError(f"{file.path}: {rotation.keywords} is not a number of degrees")
+            raise InputError(f"{path}: {rotation.keywords} is not a number of degrees")
         first, last = np.unwrap(ends, period=360)[[0, -1]]
-        return np.linspace(first, last, file.frames)
-    angles = table_angles(file.path, rotation.column)
-    if len(angles) != file.frames:
-        raise InputError(f"{file.path}: holds {len(angles)} angles for {file.frames} frames")
-    return angles
+        parts.append(np.linspace(first, last, sum(cube.stated for cube in alike)))
+    return np.concatenate(parts)[:frames]
 
 
-def _card(path: str, keyword: str) -> Any:
-    with reading(path), fits.open(path) as hdus:
-        for hdu in hdus:
-            if keyword.strip() in hdu.header:
-                return hdu.header[keyword.strip()]
-        raise InputError(f"no header has the keyword {keyword.strip()}")
+def _card(path: str, cube: Cube, keyword: str) -> Any:
+    if (value := card(cube.headers, keyword.strip())) is None:
+        raise InputError(f"{path}: no header has the keyword {keyword.strip()}")
+    return value
 
 
 def _computed(recording: Recording, rotation: Rotation) -> NDArray[np.float64]:
-    start, span = str(rotation.start), recording.span
+    start, span, times = str(rotation.start), recording.span, recording.clock.times
     if start[0].isdigit():
-        firsts, counts = [_mjd(start, "start")], [recording.starts[-1]]
+        origins = np.full(len(times), _mjd(start, "start"))
     else:
-        files = _files(recording)
-        firsts = [_mjd(_card(file.path, start), f"{file.path}: {start}") for file in files]
-        counts = [file.frames for file in files]
-    step = recording.instrument.frame_time / DAY
-    times = [first + step * (np.arange(n) + 0.5) for first, n in zip(firsts, counts, strict=True)]
+        firsts = [
+            _mjd(_card(file.path, recording.cubes(file)[0], start), f"{file.path}: {start}")
+            for file in _files(recording)
+        ]
+        origins = np.repeat(firsts - times[recording.starts[:-1]] / DAY, np.diff(recording.starts))
+    middles = origins + (times + recording.instrument.frame_time / 2) / DAY
     target, site = _place(str(rotation.target), "target"), _place(str(rotation.site), "site")
-    return parallactic_angle(np.concatenate(times)[span.start : span.stop], target, site)
+    return parallactic_angle(middles[span.start : span.stop], target, site)
 
 
 def _mjd(value: Any, name: str) -> float:

@@ -1,8 +1,10 @@
-"""Cut an observation into segments, in each of which the field hardly turns."""
+"""Cut an observation into segments, in each of which the field hardly turns and nothing pauses."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -59,8 +61,6 @@ class Plan:
         if len(span := recording.span) < FEWEST_FRAMES:
             raise InputError(f"only {len(span)} frames are given, and {FEWEST_FRAMES} are needed")
         plan = cls(recording, settings, [Segment(span.start, span.stop)])
-        if len(span) <= settings.segments.length and not settings.rotation.given:
-            return plan
         if known and known["key"] == from_lead(comm, plan.key):
             return cls(recording, settings, [Segment(*s) for s in known["cuts"]], known["memory"])
         return cls(recording, settings, *from_lead(comm, plan._cut, own))
@@ -68,21 +68,22 @@ class Plan:
     def _cut(self, own: Iterable[str]) -> tuple[list[Segment], float]:
         """Check the job on some of its frames, and find its segments and their memory."""
         recording, settings = self.recording, self.settings
-        span, rotation = recording.span, settings.rotation
+        span, length = recording.span, settings.segments.length
+        pauses = [n - span.start for n in recording.clock.pauses.tolist() if n in span[1:]]
+        check_still(recording, settings, lambda: self.sample(own))
+        if len(span) <= length and not (settings.rotation.given or pauses):
+            return self.segments, 0.0
         angles = np.zeros(len(span))
-        if rotation.given:
+        if settings.rotation.given:
             from hcbi.observations.angles import frame_angles
 
-            angles = frame_angles(recording, rotation)
+            angles = frame_angles(recording, settings.rotation)
         sample = self.sample(own)
-        _, height, width = sample.electrons.shape
-        (x, y), camera = sample.star, sample.instrument
-        edge = min(max(x, y, width - x, height - y) * camera.pixel_scale, settings.search.outer)
-        cuts = cut(angles, settings.segments.length, np.degrees(SMEAR * camera.resolution / edge))
-        if sum(stop - start for start, stop in cuts) < (1 - MOST_LOST) * len(span):
+        edge, turn = _tolerance(sample, settings)
+        if not (cuts := cut_at_pauses(angles, pauses, length, turn)):
             raise InputError(
                 f"the field turns by over {SMEAR} λ/D at {edge:.0f} mas within {FEWEST_FRAMES} "
-                "frames; check the angles, or search less far with --outer"
+                "frames; check the angles and their order, or search less far with --outer"
             )
         segments = [
             Segment(span[a], span[b - 1] + 1, float(angles[a:b].mean()), float(np.ptp(angles[a:b])))
@@ -94,12 +95,15 @@ class Plan:
     @property
     def joined(self) -> bool:
         """False if the frames are analysed as they are, in one piece."""
-        return len(self.segments) > 1 or self.settings.rotation.given
+        span = self.recording.span
+        return self.segments[0][:2] != (span.start, span.stop) or self.settings.rotation.given
 
     def key(self) -> str:
         """Differs whenever the segments might."""
-        angles = self.settings.rotation.angles
-        facts = self.recording.digests, self.settings.to_toml(), angles and digest(angles)
+        recording, angles = self.recording, self.settings.rotation.angles
+        # A list of angles is paired with the files by their names and the order they were given in.
+        pairing = angles and (digest(angles), [os.path.basename(p) for p in recording.given])
+        facts = recording.digests, self.settings.to_toml(), pairing
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def describe(self) -> dict[str, Any]:
@@ -129,6 +133,56 @@ class Plan:
         raise errors[0]
 
 
+def check_still(recording: Recording, settings: Settings, sample: Callable[[], Sequence]) -> None:
+    """Raise InputError if no angles are given, and the files show that the field turns too far.
+
+    Headers do not say whether the camera mirrors the sky, and seldom whether a derotator ran, so
+    their angles are not used unasked. `sample` gives prepared frames, which show the field's size.
+    """
+    if settings.rotation.given or settings.rotation.still:
+        return
+    from hcbi.observations.turning import stated_turn
+
+    if turn := stated_turn(recording):
+        edge, most = _tolerance(sample(), settings)
+        if turn.degrees > most:
+            raise InputError(
+                f"the field rotates by {turn.degrees:.3g}° in these files ({turn.evidence}), "
+                f"and a search out to {edge:.0f} mas tolerates {most:.2g}°; under [rotation], set "
+                f"{turn.settings} to derotate, or still = true if the field was held"
+            )
+
+
+def _tolerance(sample: Sequence, settings: Settings) -> tuple[float, float]:
+    """How far out the search reaches in mas, and by how many degrees the field may then turn."""
+    _, height, width = sample.electrons.shape
+    (x, y), camera = sample.star, sample.instrument
+    edge = min(max(x, y, width - x, height - y) * camera.pixel_scale, settings.search.outer)
+    return edge, np.degrees(SMEAR * camera.resolution / edge)
+
+
+def cut_at_pauses(
+    angles: NDArray, pauses: list[int], length: int, turn: float
+) -> list[tuple[int, int]]:
+    """As `cut`, with a new stretch at each of `pauses`. Empty if too many frames would be lost.
+
+    Where the pauses leave too many frames in bursts too short for a segment, those beside such a
+    burst are passed over, or failing that all.
+    """
+    edges = [0, *pauses, len(angles)]
+    long = np.diff(edges) >= FEWEST_FRAMES
+    between_long = [edges[n + 1] for n in np.flatnonzero(long[:-1] & long[1:])]
+    for inner in (edges[1:-1], between_long, []):
+        cuts = [
+            (first + start, first + stop)
+            for first, last in pairwise([0, *inner, len(angles)])
+            for start, stop in cut(angles[first:last], length, turn)
+        ]
+        if sum(stop - start for start, stop in cuts) >= (1 - MOST_LOST) * len(angles):
+            return cuts
+    return []
+
+
 def cut(angles: NDArray, length: int, turn: float) -> list[tuple[int, int]]:
     """Stretches (start, stop) of at most `length` frames, whose `angles` lie within `turn`.
 
@@ -146,4 +200,4 @@ def cut(angles: NDArray, length: int, turn: float) -> list[tuple[int, int]]:
             short = stop - middle < max((middle - start) / 2, FEWEST_FRAMES) <= stop - half
             if short and half < middle and np.ptp(angles[half:stop]) <= turn:
                 edges[-2] = half
-    return [(a, b) for a, b in zip(edges, edges[1:], strict=False) if b - a >= FEWEST_FRAMES]
+    return [(a, b) for a, b in pairwise(edges) if b - a >= FEWEST_FRAMES]

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hcbi.observations.plan import cut
+from hcbi.observations.plan import cut, cut_at_pauses
 from hcbi.observations.work import waves
 
 
@@ -19,6 +19,13 @@ def test_segments_tile_the_frames_and_outlast_more_frames(count, more, length, r
 def test_a_short_end_is_evened_out_and_a_jump_ends_a_segment():
     assert cut(np.zeros(1210), 600, 1) == [(0, 600), (600, 905), (905, 1210)]
     assert cut(np.repeat([0, 5, 9], [100, 3, 50]), 600, 1) == [(0, 100), (103, 153)]
+
+
+def test_a_pause_ends_a_segment_unless_the_bursts_are_too_short():
+    still = np.zeros(200)
+    assert cut_at_pauses(still, [70, 74], 100, 1) == [(0, 70), (74, 137), (137, 200)]
+    assert cut_at_pauses(still, [50, *range(100, 200, 5)], 600, 1) == [(0, 50), (50, 200)]
+    assert cut_at_pauses(np.arange(200.0), [70], 600, 1) == []
 
 
 def test_ranks_left_over_join_those_that_have_a_segment():
