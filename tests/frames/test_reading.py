@@ -9,7 +9,8 @@ import pytest
 from astropy.io import fits
 
 from hcbi.errors import InputError
-from hcbi.frames import Preparation, count_frames, frame_files, load_sequence, prepare, reading
+from hcbi.frames import Preparation, frame_files, prepare, reading
+from hcbi.frames.loading import count_frames, load_sequence
 from hcbi.frames.reading import FrameFiles
 
 
