@@ -4,6 +4,7 @@
 """
 
 import gzip
+import os
 import sys
 import tempfile
 import time
@@ -103,7 +104,10 @@ def load_formats(path: Path) -> None:
     for file in files:
         cost(f"load {file.name}, bin 2", file)
     for number in range(len(frames), MANY_FILES):
-        (folder / f"frame{number}.fits").hardlink_to(folder / f"frame{number % len(frames)}.fits")
+        copy, source = (folder / f"frame{n}.fits" for n in (number, number % len(frames)))
+        # The files that are never read are left as holes, which take no room.
+        copy.write_bytes(source.read_bytes() if number >= MANY_FILES - len(frames) else b"")
+        os.truncate(copy, source.stat().st_size)
     many = measure(f"list {MANY_FILES} files", lambda: frame_files(folder))
     measure("count their frames", lambda: count_frames(many))
     cost("load the first 600 of them", many, ":600")

@@ -1,9 +1,10 @@
 """Frames per second and memory of the quick methods, on a long observation of 200 x 200 frames.
 
-The observation is one simulated cube of 2400 frames in plain 16-bit FITS, given many times.
+The observation is one simulated cube of 2400 frames in plain 16-bit FITS, copied many times.
 """
 
 import argparse
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -26,7 +27,8 @@ with tempfile.TemporaryDirectory() as folder:
     if not options.cube:
         simulation = Simulation(seed=700, frames=2400, layout="paper")
         fits.writeto(cube, fits.getdata(cached_file(simulation)))
-    copies = [cube] * -(-options.frames // fits.getval(cube, "NAXIS3"))
+    count = -(-options.frames // fits.getval(cube, "NAXIS3"))
+    copies = [shutil.copyfile(cube, Path(folder, f"copy{n}.fits")) for n in range(count)]
     for methods in options.methods:
         flags = f"--instrument forerunner --frames 0:{options.frames} --methods {methods}".split()
         cost = measure(["run", *copies, *flags, "-o", Path(folder, methods)], options.ranks)

@@ -15,7 +15,8 @@ from hcbi.instrument import Instrument
 from hcbi.job import Job
 from hcbi.methods import Method
 from hcbi.methods.series import aligned_average
-from hcbi.ranks import leads, share, together, world
+from hcbi.observations.plan import check_still
+from hcbi.ranks import from_lead, leads, share, together, world
 from hcbi.report import plots
 from hcbi.settings import QUICK, Settings
 
@@ -49,6 +50,7 @@ def measure_contrast(
     job = Job.on_frames(command, recording, output, CONTRAST_FILES, settings, comm)
     with together(comm):
         sequence = recording.load(recording.span.start, recording.span.stop)
+    from_lead(comm, check_still, recording, settings, lambda: sequence)
     analysis.check(sequence, settings, own, comm)
     with job.started():
         survey = analysis.survey(sequence, settings, own, comm)

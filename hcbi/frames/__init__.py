@@ -3,7 +3,8 @@
 from hcbi.frames.geometry import crop, resample
 from hcbi.frames.injection import Companion, inject
 from hcbi.frames.listing import frame_files
-from hcbi.frames.preparation import count_frames, load_sequence, prepare
+from hcbi.frames.loading import count_frames, load_sequence
+from hcbi.frames.preparation import prepare
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
 

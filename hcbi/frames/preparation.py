@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
+from hcbi.frames.axes import time_first
 from hcbi.frames.blocks import for_each_block, working_memory
 from hcbi.frames.core import check_core
 from hcbi.frames.fourier import regrid, regrid_mask, regrid_variance
 from hcbi.frames.geometry import binned
-from hcbi.frames.listing import FilePaths
 from hcbi.frames.memory import require_memory
-from hcbi.frames.reading import FrameFiles, RawFrames, Region
+from hcbi.frames.reading import RawFrames, Region
 from hcbi.frames.registration import PEAKS, find_peaks, follow_core, fragmented, matched
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
@@ -21,36 +21,6 @@ from hcbi.instrument import Instrument
 
 DEFAULTS = Preparation()
 SMALLEST_SIDE = 8
-
-
-def load_sequence(
-    paths: FilePaths, instrument: Instrument, preparation: Preparation = DEFAULTS
-) -> Sequence:
-    """Read files and `prepare` their frames, a block at a time.
-
-    Only the frames that `preparation` asks for are read, or the 64 around them if they are fewer.
-    The index of the files is kept from one call to the next.
-
-    Parameters
-    ----------
-    paths : path or iterable of paths
-        FITS, NumPy, HDF5 or SER files, or folders of them, that follow one another without a gap.
-        Each holds one frame (y, x) or several (time, y, x). See `frame_files` for their order.
-    instrument : Instrument
-    preparation : Preparation
-
-    Raises
-    ------
-    InputError
-        For a missing, truncated or ambiguous file, and for what `prepare` refuses.
-    """
-    with FrameFiles(paths, preparation.extension) as files:
-        return prepare(files, instrument, preparation)
-
-
-def count_frames(paths: FilePaths, preparation: Preparation = DEFAULTS) -> int:
-    """How many frames the files hold. ``preparation.span`` of that gives those to be taken."""
-    return FrameFiles(paths, preparation.extension).shape[0]
 
 
 def prepare(
@@ -84,8 +54,7 @@ def prepare(
         If the noise of the frames refutes a stated gain, read noise or bias. The measured figure
         is used, and `Sequence.notes` says so too.
     """
-    if len(raw.shape) != 3:
-        raise InputError(f"frames must be a cube (time, y, x), but their shape is {raw.shape}")
+    raw = time_first(raw, preparation.time_axis)
     camera = raw.shape[1:]
     raw = Region(raw, *preparation.box(camera))
     span, shape = _plan(raw.shape, instrument, preparation)

@@ -175,7 +175,7 @@ class Join:
             first = f"frames {out['start'][0]}:{out['stop'][0]}: {out['left_out'][0]}"
             notes.append(f"Segments left out: {len(out)} of {len(table)}. The first is {first}.")
         if lost := len(plan.recording.span) - sum(s.stop - s.start for s in plan.segments):
-            notes.append(f"{lost} frames were left out, where the parallactic angle jumps.")
+            notes.append(f"{lost} frames were left out, at pauses or jumps of the angle.")
         if "hcbi" in self.settings.methods and found < used:
             missed = f"in {used - found} of {used} segments, which its map leaves out"
             notes.append(

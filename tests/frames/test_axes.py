@@ -71,3 +71,10 @@ def test_a_cube_that_is_cut_off_across_time_has_no_whole_frame(tmp_path, raw):
     path.write_bytes(path.read_bytes()[:-900])
     with pytest.raises(InputError, match="truncated"):
         count_frames(path, Preparation(time_axis=2))
+
+
+def test_an_array_is_checked_and_turned_as_a_file_is(raw, instrument):
+    with pytest.raises(InputError, match="time_axis = 1"):
+        prepare(raw.swapaxes(0, 1), instrument)
+    turned = prepare(raw.swapaxes(0, 1), instrument, Preparation(time_axis=1))
+    np.testing.assert_array_equal(turned.electrons, prepare(raw, instrument).electrons)

@@ -130,3 +130,8 @@ def test_what_is_no_cube_of_frames_is_refused(two_companions, tmp_path, spoil, c
     frames, camera = spoil(two_companions.frames), two_companions.instrument
     with pytest.raises(InputError, match=cause):
         hcbi.run(frames, camera, output=tmp_path, settings=QUICK)
+
+
+def test_contrast_is_not_measured_on_a_turning_field(with_headers, tmp_path):
+    with pytest.raises(InputError, match="rotates by 9.54°"):
+        hcbi.measure_contrast(*with_headers, output=tmp_path / "out", settings=QUICK)
