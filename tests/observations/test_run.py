@@ -99,8 +99,9 @@ def test_a_clouded_segment_is_left_out_and_named(turning, tmp_path):
     files = [tmp_path / "cloud.fits", turning["cubes"][1]]
     result = hcbi.run(files, turning["instrument"], output=tmp_path, settings=STILL)
     assert "frames 0:40" in result.notes[0] and list(result.segments["weight"]) == [0, 1]
+    clouds = [files[0], shutil.copy(files[0], tmp_path / "more.fits")]
     with pytest.raises(InputError, match="star"):
-        hcbi.run(files[:1] * 2, turning["instrument"], output=tmp_path / "out", settings=STILL)
+        hcbi.run(clouds, turning["instrument"], output=tmp_path / "out", settings=STILL)
     assert not (tmp_path / "out").exists()
 
 
