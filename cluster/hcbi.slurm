@@ -29,4 +29,6 @@ trap 'warned=true; kill -USR1 "$job"' USR1
 status=0
 wait "$job" || status=$?
 if ! $warned; then exit "$status"; fi
-wait "$job" || scontrol requeue "$SLURM_JOB_ID"
+# One task of an array has the array's own SLURM_JOB_ID, which would requeue every task.
+own=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+wait "$job" || scontrol requeue "${own:-$SLURM_JOB_ID}"
