@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import nifty8 as ift
 import numpy as np
-from ducc0.fft import genuine_hartley
+from ducc0.fft import genuine_fht
 from numpy.typing import NDArray
 
 from hcbi.model.grid import Grid
@@ -52,7 +52,9 @@ class Screen:
 
 def hartley(x: NDArray) -> NDArray:
     """The orthonormal Hartley transform, in place. It is its own inverse."""
-    return genuine_hartley(x, inorm=1, out=x)
+    # Checkpoints hold modes that are Re + Im of the FFT. ducc0 gives Re - Im, the same at -k.
+    x[...] = np.roll(np.flip(genuine_fht(x, inorm=1, out=x)), 1, tuple(range(x.ndim)))
+    return x
 
 
 def from_modes(grid: Grid) -> Linear:
