@@ -1,6 +1,5 @@
 """The output folder: what made it, who may write to it, and the record of a job."""
 
-import fcntl
 import json
 import os
 import platform
@@ -15,7 +14,8 @@ from astropy.table import Table
 
 import hcbi
 from hcbi.errors import InputError
-from hcbi.storage import FORMAT_VERSION, atomic
+from hcbi.locks import locked
+from hcbi.storage import FORMAT_VERSION, atomic, remove_partial_files
 
 RECORD = "record/run.json"
 #: A job holds the first lock while it runs, and the second while it writes what jobs share.
@@ -85,6 +85,8 @@ class Folder:
         with locked(self.path / LOCK, busy=f"another job is writing to {self.path}", shared=shared):
             with self.writing():
                 self.check()
+                if not shared:
+                    remove_partial_files(self.path, self.names)
                 if self.record.get("job") != self.job:
                     self.record.pop("finished", None)
                 self.note(format=FORMAT_VERSION, job=self.job, versions=versions(), **facts)
@@ -114,20 +116,6 @@ class Folder:
                 temporary.write_text(content, encoding="utf-8", errors="backslashreplace")
             else:
                 temporary.write_bytes(content)
-
-
-@contextmanager
-def locked(path: Path, *, busy: str | None = None, shared: bool = False) -> Iterator[None]:
-    """Hold a lock file. If another process does, wait for it, or raise InputError saying `busy`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # The kernel drops the lock when the process ends, however it ends.
-    with open(path, "a+") as lock:
-        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        try:
-            fcntl.flock(lock, kind | fcntl.LOCK_NB if busy else kind)
-        except BlockingIOError:
-            raise InputError(busy) from None
-        yield
 
 
 def read_record(folder: str | os.PathLike[str]) -> dict[str, Any]:

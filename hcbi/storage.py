@@ -1,9 +1,11 @@
 """Files that a kill or a full disk never leaves half written, and digests to know them by."""
 
+import errno
 import hashlib
 import io
 import os
-from collections.abc import Iterator
+import secrets
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,9 +28,8 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    # A fixed name, so that the next attempt clears what a killed job left.
-    temporary = path.with_name(f".partial-{path.name}")
-    temporary.unlink(missing_ok=True)
+    # Jobs on several nodes may write one file at once, and their process ids can coincide.
+    temporary = path.with_name(f".partial-{secrets.token_hex(8)}-{path.name}")
     try:
         yield temporary
         _flush(temporary)
@@ -40,10 +41,21 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def remove_partial_files(folder: Path, names: Iterable[str]) -> None:
+    """Delete what killed jobs left of `atomic` writes to these files and subfolders of `folder`."""
+    for name in names:
+        for path in (*folder.glob(f".partial-*{name}"), *folder.glob(f"{name}/**/.partial-*")):
+            path.unlink(missing_ok=True)
+
+
 def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        # Some network file systems cannot flush a folder, and say so with EINVAL.
+        if error.errno != errno.EINVAL:
+            raise
     finally:
         os.close(descriptor)
 

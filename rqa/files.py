@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import json
-import os
+import secrets
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -97,7 +97,7 @@ def open_array(path: str | Path, hdu: int | str | None = None) -> Iterator[Any]:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch name that becomes `path` once it is written, so a failure spoils nothing."""
-    scratch = path.with_name(f".{os.getpid()}-{path.name}")
+    scratch = path.with_name(f".{secrets.token_hex(8)}-{path.name}")
     try:
         yield scratch
         scratch.replace(path)

@@ -38,6 +38,18 @@ def test_two_jobs_cannot_hold_one_folder(tmp_path):
         assert second.record["turn"] == 2
 
 
+def test_only_a_job_that_is_alone_clears_what_killed_jobs_left(tmp_path):
+    left = [".partial-a.txt", ".partial-03fe-a.txt", "maps/deep/.partial-9b-x.fits"]
+    others = [".partial-notes.txt", "mine/.partial-9b-x.fits", "maps/x.fits", "a.txt"]
+    folder = Folder(tmp_path, JOB, ["a.txt", "maps"])
+    with folder.claimed():
+        for name in left + others:
+            folder.write(name, "")
+    for shared, kept in ((True, left + others), (False, others)):
+        with folder.claimed(shared=shared):
+            assert [name for name in left + others if (tmp_path / name).exists()] == kept
+
+
 def test_a_damaged_record_is_not_overwritten(tmp_path):
     (tmp_path / "record").mkdir()
     (tmp_path / "record/run.json").write_text("[1")

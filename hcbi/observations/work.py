@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from hcbi.folder import locked
+from hcbi.locks import locked
 from hcbi.methods import Method
 from hcbi.observations.plan import Plan, Segment
 from hcbi.observations.segment import analyse
