@@ -30,10 +30,10 @@ def recurrence_matrix(
     MemoryError
         At once, if the matrix would take more than half the memory available.
     """
-    import psutil
+    from .memory import available_memory
 
     settings, x = Settings(dim, delay, threshold, **options), as_series(series)
-    size, available = settings.states(len(x)), psutil.virtual_memory().available
+    size, available = settings.states(len(x)), available_memory()
     if size**2 > available / 2:
         raise MemoryError(
             f"a {size} x {size} recurrence matrix takes {size**2 / 1e9:.1f} GB, more than half "

@@ -3,26 +3,11 @@
 import ctypes
 import gc
 import platform
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
 
 from hcbi.errors import InputError
+from rqa.memory import available_memory
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
-
-
-def available_memory() -> int:
-    """Bytes that this process can still take, within the limits of its container or batch job."""
-    available = psutil.virtual_memory().available
-    with suppress(OSError):
-        group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
-        for folder in (Path(group), *Path(group).parents):
-            with suppress(OSError, ValueError):
-                limit = int(Path("/sys/fs/cgroup", folder, "memory.max").read_text())
-                available = min(available, limit - psutil.Process().memory_info().rss)
-    return available
 
 
 def release_memory() -> None:
@@ -38,9 +23,12 @@ def release_memory() -> None:
         libc.malloc_trim(0)
 
 
-def require_memory(needed: float, job: str, advice: str) -> None:
-    """Raise InputError, naming `job` and giving `advice`, unless `needed` bytes are available."""
-    available = available_memory()
+def require_memory(needed: float, job: str, advice: str, *, ranks: int = 1) -> None:
+    """Raise InputError, naming `job` and giving `advice`, unless there is enough memory.
+
+    Each of so many `ranks` on this node takes `needed` bytes.
+    """
+    needed, available = ranks * needed, available_memory(ranks)
     if needed > available:
         raise InputError(
             f"{job} need {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is "
