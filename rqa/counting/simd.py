@@ -13,12 +13,14 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from ..compiling import compiled
+
 WORDS = 8
 BITS = 64 * WORDS
 LANES = 16
 
 # No fastmath: reordered or fused arithmetic would move distances across the threshold.
-kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True)
+kernel = compiled(nogil=True)
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always")
 # Callers of an intrinsic leave out its first parameter, which type checkers cannot know.
 intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic

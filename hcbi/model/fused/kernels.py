@@ -6,15 +6,15 @@ and differences of the quadrants are even or odd along each axis, so a real cosi
 of half the size transforms them, at a quarter of the cost of the complex product.
 """
 
-import numba
 import numpy as np
 from numpy import float32 as f4
 from numpy.typing import NDArray
 
 from hcbi.model.fused.product import multiply
+from rqa.compiling import compiled
 
 Array = NDArray[np.float32]
-kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+kernel = compiled(nogil=True, fastmath=True, error_model="numpy")
 
 
 @kernel

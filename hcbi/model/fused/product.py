@@ -8,6 +8,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numpy.typing import NDArray
 
+from rqa.compiling import compiled
+
 WIDE, NARROW = (6, 16), (9, 8)  # rows and columns of a tile, whose sums stay in registers
 
 
@@ -52,7 +54,7 @@ def _tile(rows: int, columns: int) -> Any:
 _wide, _narrow = _tile(*WIDE), _tile(*NARROW)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def multiply(a: NDArray[np.float32], b: NDArray[np.float32], out: NDArray[np.float32]) -> None:
     """out = a @ b, all contiguous. The last tiles overlap their neighbours, so none overhangs."""
     rows, columns = out.shape
