@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from . import parallel
 from .embedding import as_samples
+from .progress import cancelled_on_exit
 from .quantification import Measures, combine, quantify
 from .settings import Settings, whole_number
 
@@ -84,13 +85,14 @@ def maps(
         pixels = min(pixels, math.prod(shape) // (8 * ranks))
     tiles = _tiles(shape, max(pixels, 1))[rank::ranks]
 
-    def analyse(series: np.ndarray) -> Measures:
-        return Measures(**quantify(as_samples(series), settings).as_dict())
-
     done = []
     total = sum(math.prod(side.stop - side.start for side in tile) for tile in tiles)
     bar = tqdm(total=total, unit="pixel", disable=not progress or rank > 0)
-    with bar, ThreadPoolExecutor(threads) as pool:
+    with bar, ThreadPoolExecutor(threads) as pool, cancelled_on_exit() as track:
+
+        def analyse(series: np.ndarray) -> Measures:
+            return Measures(**quantify(as_samples(series), settings, track).as_dict())
+
         for tile in tiles:
             block = np.asanyarray(cube[(*tile[:axis], slice(None), *tile[axis:])])
             series = np.moveaxis(block, axis, -1).reshape(-1, samples)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .embedding import Reals, as_series, complete_states, entropy
+from .progress import Track, shown, silent
 from .settings import Settings
 
 
@@ -62,6 +63,8 @@ def measures(
     delay: int = 10,
     threshold: float = 1.0,
     min_line: int = 3,
+    *,
+    progress: bool = False,
     **options: Any,
 ) -> Measures:
     """Quantify the recurrences of one series.
@@ -77,6 +80,8 @@ def measures(
         Radius ε, in standard deviations of the series unless ``normalise=False``.
     min_line : int
         Shortest diagonal and vertical line.
+    progress : bool
+        Show a progress bar on standard error for each stage that takes over a second.
     **options
         Any other field of `Settings`, such as `norm`, `rate`, `theiler` or `histograms`.
 
@@ -91,7 +96,7 @@ def measures(
     """
     settings = Settings(dim, delay, threshold, min_line, **options)
     batch = as_series(series)[np.newaxis]
-    result = quantify(batch, settings)
+    result = quantify(batch, settings, shown if progress else silent)
     require_radius(result.radius[0], result.states[0])
     values = {name: value.item() for name, value in result.as_dict().items()}
     for name in ("l_max", "v_max") if settings.histograms else ():
@@ -101,14 +106,14 @@ def measures(
     return Measures(**values)
 
 
-def quantify(batch: Reals, settings: Settings) -> Measures:
+def quantify(batch: Reals, settings: Settings, track: Track = silent) -> Measures:
     """The measures of each row of `batch`, which comes from `as_samples`."""
     size = settings.states(batch.shape[1])
     from .counting import count_runs
 
-    radius, states = radii(batch, settings)
+    radius, states = radii(batch, settings, track)
     usable = ~np.isnan(radius)
-    counted = count_runs(batch if usable.all() else batch[usable], radius[usable], settings)
+    counted = count_runs(batch if usable.all() else batch[usable], radius[usable], settings, track)
     runs = np.zeros((len(batch), *counted.shape[1:]), np.int64)
     runs[usable] = counted
     diagonal, vertical = runs[:, 0], runs[:, 1]
@@ -135,7 +140,9 @@ def quantify(batch: Reals, settings: Settings) -> Measures:
     return Measures(radius=radius, states=states, points=points, **values, **histograms)
 
 
-def radii(batch: Reals, settings: Settings) -> tuple[Reals, NDArray[np.int64]]:
+def radii(
+    batch: Reals, settings: Settings, track: Track = silent
+) -> tuple[Reals, NDArray[np.int64]]:
     """Each row's radius in its own units (NaN if it has none), and its complete states."""
     with np.errstate(over="ignore", invalid="ignore"):
         spread = np.ptp(batch, axis=1)
@@ -149,7 +156,7 @@ def radii(batch: Reals, settings: Settings) -> tuple[Reals, NDArray[np.int64]]:
             from .counting import radius_for_rate
 
             for row in np.flatnonzero(usable):
-                radius[row] = radius_for_rate(batch[row], int(states[row]), settings)
+                radius[row] = radius_for_rate(batch[row], int(states[row]), settings, track)
         elif settings.normalise:
             # Scaling the radius, not the samples, keeps equal distances equal.
             sigma = batch.std(axis=1)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..embedding import Reals, complete_states
+from ..progress import Track, cut
 from ..settings import Settings
 from . import boxes, grid, ranks, rows
 from .simd import kernel
@@ -24,7 +25,7 @@ _METRICS = {"maximum": rows.MAXIMUM, "manhattan": rows.MANHATTAN, "euclidean": r
 _LONG = 50_000
 
 
-def count_runs(batch: Reals, radius: Reals, settings: Settings) -> NDArray[np.int64]:
+def count_runs(batch: Reals, radius: Reals, settings: Settings, track: Track) -> NDArray[np.int64]:
     """Count the runs of each series, as an array (series, diagonal or vertical, length).
 
     Without histograms, only the lengths 1, the shortest line and one more are sure to be filled.
@@ -37,11 +38,11 @@ def count_runs(batch: Reals, radius: Reals, settings: Settings) -> NDArray[np.in
     limits = _limits(radius, settings)
 
     if settings.dim == 1 and not settings.histograms and max(lines) <= boxes.MOST_AXES:
-        _count_by_rank(batch, limits, lines, theiler, runs)
+        _count_by_rank(batch, limits, lines, theiler, runs, track)
     else:
         geometry = _geometry(batch.shape[1], settings)
         for x, limit, out in zip(batch, limits, runs, strict=True):
-            rows.count_runs(rows.prepare(x), geometry, limit, theiler, out)
+            rows.count_runs(rows.prepare(x), geometry, limit, theiler, out, track)
 
     runs[:, 0] *= 2
     if theiler[0] == 0:
@@ -60,7 +61,7 @@ def fill_matrix(series: Reals, radius: Reals, settings: Settings) -> NDArray[np.
     return matrix
 
 
-def radius_for_rate(series: Reals, states: int, settings: Settings) -> float:
+def radius_for_rate(series: Reals, states: int, settings: Settings, track: Track) -> float:
     """The smallest radius at which RR reaches ``settings.rate``, given the complete `states`."""
     theiler = settings.windows(len(series))[1]
     if settings.dim == 1:
@@ -68,7 +69,9 @@ def radius_for_rate(series: Reals, states: int, settings: Settings) -> float:
         census = functools.partial(ranks.census, series, ascending, max(theiler, 1))
     else:
         geometry = _geometry(len(series), settings)
-        census = functools.partial(rows.census, rows.prepare(series), geometry, max(theiler, 1))
+        census = functools.partial(
+            rows.census, rows.prepare(series), geometry, max(theiler, 1), track
+        )
     # Through its decimal digits, so that 0.1 of 100 points is 10 and not a hair more.
     points = Fraction(str(settings.rate)) * states**2 - (0 if theiler else states)
     distance = _select(census, math.ceil(points / 2))
@@ -132,6 +135,7 @@ def _count_by_rank(
     lines: tuple[int, int],
     theiler: tuple[int, int],
     runs: NDArray[np.int64],
+    track: Track,
 ) -> None:
     gaps = np.isnan(batch)
     present = batch.shape[1] - np.count_nonzero(gaps, axis=1) if gaps.any() else None
@@ -144,9 +148,12 @@ def _count_by_rank(
         table = _count_one(x, order, limit, margin, lines, theiler, direct, out)
         if not direct:
             if bins := grid.best_bins(len(order), int(out[0, 1]), length):
-                found = grid.diagonal_runs(table, order, margin, length, bins)
+                found = grid.diagonal_runs(table, order, margin, length, bins, track)
             else:
-                found = boxes.diagonal_runs(table, order, margin, length)
+                # Whole chunks, in each of which a box tests hundreds of points at once.
+                spans = cut(len(order), len(order) // 16, boxes.CHUNK)
+                count = functools.partial(boxes.diagonal_runs, table, order, margin, length)
+                found = np.sum([count(span) for span in track(spans, "counting lines")], 0)
             out[0, length + 1] += found[1]
             out[0, length] += found[0] if length > 1 else 0
 
@@ -168,7 +175,7 @@ def _count_one(
         runs[1, length] = ranks.vertical_runs(table, margin, theiler[1], length)
     if direct:
         runs[0, lines[0]], runs[0, lines[0] + 1] = boxes.diagonal_runs(
-            table, order, margin, lines[0]
+            table, order, margin, lines[0], (0, len(order))
         )
     runs[0, 1] = (ranks.vertical_runs(table, margin, np.int64(0), np.int64(1)) - len(order)) // 2
     ranks.remove_diagonals(table, margin, theiler[0], runs[0, : lines[0] + 2])

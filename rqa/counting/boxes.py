@@ -182,14 +182,18 @@ def points_in_boxes(
 
 
 @kernel
-def diagonal_runs(table: Intervals, order: Indices, margin: int, length: int) -> tuple[int, int]:
+def diagonal_runs(
+    table: Intervals, order: Indices, margin: int, length: int, span: tuple[int, int]
+) -> tuple[int, int]:
     """Count the runs of `length` and of ``length + 1`` points above the main diagonal.
 
     The matrix is symmetric, so each sample needs only the neighbours that follow it in `order`.
+    Only the neighbours whose ranks are in `span` are counted.
     """
-    times, stop = np.empty_like(order), np.empty_like(order)
-    for r in range(len(order)):
+    first, last = span
+    times, stop = np.empty_like(order[:last]), np.empty_like(order[:last])
+    for r in range(last):
         times[r] = order[r] + margin
-        stop[r] = table[2][times[r]]
-    start, axes = np.arange(1, len(order) + 1), np.arange(1, length + 1)
-    return points_in_boxes(table, axes, axes, times, times, start, stop)
+        stop[r] = np.intp(table[2][times[r]]) - first
+    start, axes = np.arange(1 - first, last + 1 - first), np.arange(1, length + 1)
+    return points_in_boxes(table, axes, axes, times[first:], times, start, stop)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from ..progress import Span, Track, cut
 from .boxes import Indices, points_in_boxes
 from .ranks import Intervals, Ranks
 from .simd import WORDS, kernel, load, store
@@ -39,7 +40,7 @@ def best_bins(samples: int, pairs: int, length: int) -> int:
 
 
 def diagonal_runs(
-    table: Intervals, order: Indices, margin: int, length: int, bins: int
+    table: Intervals, order: Indices, margin: int, length: int, bins: int, track: Track
 ) -> NDArray[np.int64]:
     """Count the runs of `length` and of ``length + 1`` points above the main diagonal."""
     rank, lower, upper = table
@@ -51,7 +52,7 @@ def diagonal_runs(
     cells = sliding_window_view(cell, length + 1)[times]
     present = cells < len(edges) - 1
     on_diagonal = [np.all(present[:, :run], axis=1).sum() for run in (length, length + 1)]
-    runs = (_whole_cells(cells, edges, first, last) - on_diagonal) // 2
+    runs = (_whole_cells(cells, edges, first, last, track) - on_diagonal) // 2
     del cells, present
 
     # The true faces, followed by the rounded ones.
@@ -61,7 +62,7 @@ def diagonal_runs(
     for axis in range(length + 1):
         others, sorted_times = np.delete(np.arange(length + 1), axis), times - axis
         box_axes = others + len(rank) * (others < axis)
-        for group, edge, sign in slabs:
+        for group, edge, sign in track(slabs, f"correcting faces, {axis + 1} of {length + 1}"):
             start, stop = np.minimum(true[group], edge), np.maximum(true[group], edge)
             members = sorted_times[start[0] : stop[-1]], sorted_times[group]
             ends = start - start[0], stop - start[0]
@@ -111,19 +112,39 @@ def _cumulate(counts: Ranks, sums: Ranks, side: int) -> None:
         source, stride = target, stride * side
 
 
-@kernel
-def _whole_cells(cells: Bins, edges: Indices, first: Indices, last: Indices) -> NDArray[np.int64]:
+def _whole_cells(
+    cells: Bins, edges: Indices, first: Indices, last: Indices, track: Track
+) -> NDArray[np.int64]:
     """Count the points in all rounded boxes. `cells` is sorted along axis 0, which is swept."""
     length, bins = cells.shape[1] - 1, len(edges) - 1
     side = (bins + 1) // _STEP * _STEP + _STEP
     counts, sums = np.zeros(side**length, np.uint32), np.zeros(side**length, np.uint32)
+    runs = np.zeros(2, np.int64)
+    for span in track(cut(bins, _CELL_COST * counts.size), "counting cells"):
+        runs += _sweep(cells, edges, first, last, side, counts, sums, span)
+    return runs
+
+
+@kernel
+def _sweep(
+    cells: Bins,
+    edges: Indices,
+    first: Indices,
+    last: Indices,
+    side: int,
+    counts: Ranks,
+    sums: Ranks,
+    span: Span,
+) -> NDArray[np.int64]:
+    """Add the bins of `span` to `counts`, and count in the boxes whose faces they pass."""
+    length, bins = cells.shape[1] - 1, len(edges) - 1
     above = np.zeros((side, side), np.uint32)  # one point, cumulated along the last axis
     for own in range(side):
         above[own, own + 1 :] = 1
     steps, words = above.view(np.uint64), counts.view(np.uint64)
     corners = np.empty((1 << (length - 1), 2), np.int64)
     fewer = every = 0
-    for edge in range(1, bins + 1):
+    for edge in range(span[0] + 1, span[1] + 1):
         for j in range(edges[edge - 1], edges[edge]):
             line = 0
             for k in range(1, length):

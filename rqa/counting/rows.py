@@ -7,6 +7,7 @@ shifted by its index. Time is O(N²) and memory O(N). Series come from `prepare`
 import numpy as np
 from numpy.typing import NDArray
 
+from ..progress import Span, Track, cut
 from .simd import (
     BITS,
     LANES,
@@ -85,14 +86,29 @@ def fill_row(row: Bits, x: NDArray[np.float64], i: int, geometry: Geometry, limi
         _fill(row, x, i, (states, dim, delay, MAXIMUM), limit)
 
 
-@kernel
 def census(
-    x: NDArray[np.float64], geometry: Geometry, offset: int, limit: float
+    x: NDArray[np.float64], geometry: Geometry, offset: int, track: Track, limit: float
 ) -> tuple[int, float, float]:
     """Pairs j >= i + offset within `limit`, and the distances next below and above `limit`."""
+    spans = track(_row_spans(geometry, geometry[0]), "choosing the radius")
+    pairs, below, above = zip(
+        *(_census(x, geometry, offset, limit, *s) for s in spans), strict=True
+    )
+    return sum(pairs), max(below), min(above)
+
+
+def _row_spans(geometry: Geometry, rows: int) -> list[Span]:
+    return cut(rows, geometry[0] * geometry[1])
+
+
+@kernel
+def _census(
+    x: NDArray[np.float64], geometry: Geometry, offset: int, limit: float, start: int, stop: int
+) -> tuple[int, float, float]:
+    """`census` of the rows from `start` to `stop`."""
     pairs = 0
     bound, inside, outside = splat(limit), splat(0.0), splat(np.inf)
-    for i in range(geometry[0]):
+    for i in range(start, stop):
         for j in range(i + offset, geometry[0], LANES):
             distance = _distances(x, i, j, geometry)
             pairs += int(np.int64(popcount(at_most(distance, bound))))
@@ -152,13 +168,13 @@ def _follow(
                 excess[i - since[j] - max(skipped, 0)] += 1
 
 
-@kernel
 def count_runs(
     x: NDArray[np.float64],
     geometry: Geometry,
     limit: float,
     theiler: tuple[int, int],
     runs: NDArray[np.int64],
+    track: Track,
 ) -> None:
     """Fill ``runs[0, l]`` and ``runs[1, l]``, zero on entry, for diagonal and vertical runs.
 
@@ -168,16 +184,39 @@ def count_runs(
     longest = runs.shape[1] - 1
     depth = min(longest, DEPTH)
     words = WORDS * (states // BITS + 1)
-    row = np.zeros(2 * words + 2, np.uint64)
-    diagonals, band, no_band, turned = np.zeros((4, words), np.uint64)
+    band = np.zeros(words, np.uint64)
     reached = np.zeros((2, depth, words), np.uint64)
     tally = np.zeros((2, depth, WORDS), np.uint64)
     since = np.zeros((2, 64 * words), np.int64)
     excess = np.zeros((2, states + longest + 1), np.int64)
-    for j in range(theiler[1] - 1):
-        band[j >> 6] |= bit(j)
+    for span in track(_row_spans(geometry, states + 1), "counting lines"):
+        _add_rows(x, geometry, limit, theiler, longest, span, band, reached, tally, since, excess)
+    _sum_up(states, tally, excess, runs)
 
-    for i in range(states + 1):
+
+@kernel
+def _add_rows(
+    x: NDArray[np.float64],
+    geometry: Geometry,
+    limit: float,
+    theiler: tuple[int, int],
+    longest: int,
+    span: Span,
+    band: Bits,
+    reached: Bits,
+    tally: Bits,
+    since: NDArray[np.int64],
+    excess: NDArray[np.int64],
+) -> None:
+    """Carry the lines through the rows of `span`. The arrays after it are kept between calls."""
+    states, (_, depth, words) = geometry[0], reached.shape
+    row = np.zeros(2 * words + 2, np.uint64)
+    diagonals, no_band, turned = np.zeros((3, words), np.uint64)
+    if span[0] == 0:
+        for j in range(theiler[1] - 1):
+            band[j >> 6] |= bit(j)
+
+    for i in range(span[0], span[1]):
         if i < states:
             fill_row(row, x, i, geometry, limit)
         else:
@@ -201,6 +240,11 @@ def count_runs(
         if longest > depth:
             _follow(turned, words, reached[1, -1], i, theiler[1], since[1], excess[1])
 
+
+@kernel
+def _sum_up(states: int, tally: Bits, excess: NDArray[np.int64], runs: NDArray[np.int64]) -> None:
+    """Fill `runs` from the tallies of short lines and the lengths of long ones."""
+    depth, longest = tally.shape[1], runs.shape[1] - 1
     for direction in range(2):
         for k in range(depth):
             runs[direction, k + 1] = total(load(tally, (direction * depth + k) * WORDS))
