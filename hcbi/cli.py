@@ -1,7 +1,6 @@
 """The `hcbi` command. The library is imported only once the arguments are parsed."""
 
 import argparse
-import os
 import sys
 import time
 import warnings
@@ -20,18 +19,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Exit codes: 1 for a file error, 2 for bad input, 75 and 130 if stopped."""
     try:
         options = make_parser().parse_args(arguments)
+    except InputError as error:
+        return _fail(str(error), 2)
+    with stopping.deadline():
+        return _execute(options)
+
+
+def _execute(options: argparse.Namespace) -> int:
+    try:
+        comm = world()
         with warnings.catch_warnings():
             warnings.showwarning = _warn
             words = _COMMANDS[options.command](options)
     except InputError as error:
         return _fail(str(error), 2)
-    except InterruptedError as error:
-        return _fail(str(error.strerror), os.EX_TEMPFAIL)
+    except MemoryError as error:
+        cause = f" ({error})" if str(error) else ""
+        return _fail(f"out of memory{cause}; take fewer frames or pixels, or allow more memory", 2)
+    except InterruptedError:
+        return _fail(*stopping.STOPPED)
     except OSError as error:
         return _fail(f"{error.filename or 'cannot read or write'}: {error.strerror or error}", 1)
     except KeyboardInterrupt:
-        return _fail("interrupted; the same command resumes", 130)
-    if leads(world()):
+        return _fail(*stopping.INTERRUPTED)
+    if leads(comm):
         encoding = sys.stdout.encoding or "utf-8"
         with suppress(BrokenPipeError):
             print(words.encode(encoding, "replace").decode(encoding), flush=True)
@@ -172,7 +183,9 @@ def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _fail(message: str, code: int) -> int:
     """Print one line for the whole job, and end every rank."""
-    comm, line = world(), "hcbi: " + " ".join(message.splitlines())
+    comm, line = None, "hcbi: " + " ".join(message.splitlines())
+    with suppress(InputError):  # Tasks that MPI cannot join each speak for themselves.
+        comm = world()
     if comm is not None:
         from rqa.parallel import abort
 

@@ -11,10 +11,13 @@ T = TypeVar("T")
 
 
 def world() -> Any:
-    """The communicator of all ranks. It is imported late, since `hcbi --help` must be quick."""
-    from rqa import parallel
+    """The communicator of all ranks. Raises InputError if MPI cannot join the started tasks."""
+    from rqa import parallel  # Imported late, since `hcbi --help` must be quick.
 
-    return parallel.world()
+    try:
+        return parallel.world()
+    except parallel.LaunchError as error:
+        raise InputError(str(error)) from None
 
 
 def leads(comm: Any) -> bool:

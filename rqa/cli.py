@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from . import files, parallel
 from .cubes import TILE_SAMPLES, maps
+from .deadline import after_signals
 from .embedding import choose_delay
 from .quantification import measures
 from .settings import NORMS, THEILER_SCOPES, Settings
@@ -21,6 +23,7 @@ from .text import read_text
 
 _USER_ERRORS = (ValueError, OSError, MemoryError)
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+_INTERRUPTED = "rqa: interrupted", 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -74,7 +77,20 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    args, comm = _parser().parse_args(argv), parallel.world()
+    args = _parser().parse_args(argv)
+    try:
+        comm = parallel.world()
+    except parallel.LaunchError as error:
+        print(f"rqa: {error}", file=sys.stderr)
+        return 2
+    with after_signals({signal.SIGINT: _INTERRUPTED}):
+        try:
+            return _run(args, comm)
+        except KeyboardInterrupt:
+            return _fail(*_INTERRUPTED, comm)
+
+
+def _run(args: argparse.Namespace, comm: Any) -> int:
     leads = comm is None or comm.rank == 0
     with contextlib.ExitStack() as stack:
         problem = None
@@ -97,17 +113,22 @@ def main(argv: Sequence[str] | None = None) -> int:
             elif leads:
                 _measure_series(args, data, settings)
         except _USER_ERRORS as error:
-            print(_describe(error, args.file), file=sys.stderr, flush=True)
-            if comm is not None:
-                parallel.abort(comm, 1)
-            return 1
+            return _fail(_describe(error, args.file), 1, comm)
     return 0
+
+
+def _fail(line: str, code: int, comm: Any) -> int:
+    """Print the line, and end the other ranks, which would wait for this one."""
+    print(line, file=sys.stderr, flush=True)
+    if comm is not None:
+        parallel.abort(comm, code)
+    return code
 
 
 def _describe(error: Exception, path: Path) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"rqa: {error.filename}: {error.strerror}"
-    return f"rqa: {path}: {' '.join(str(error).split())}"
+    return f"rqa: {path}: {' '.join(str(error).split()) or type(error).__name__}"
 
 
 def _read(args: argparse.Namespace, stack: contextlib.ExitStack) -> Any:
@@ -175,7 +196,7 @@ def _measure_series(args: argparse.Namespace, series: np.ndarray, settings: Sett
 
         with files.replacing(args.plot) as path:
             plot_series(series, **options).savefig(path, dpi=150)
-    result = measures(series, **options)
+    result = measures(series, progress=not args.quiet, **options)
     chosen = {"delay": settings.delay} if args.delay == "auto" else {}
     for name, value in (result.as_dict() | chosen).items():
         print(f"{name:8}{value}")

@@ -15,28 +15,42 @@ if TYPE_CHECKING:
 
 # Set by Hydra (MPICH, Intel MPI) and Slurm's PMI-2; by Open MPI; by any PMIx launcher.
 _RANK = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
-_RANKS_IN_JOB = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+_RANKS_IN_JOB = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 _RANKS_ON_NODE = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE")
+
+
+class LaunchError(RuntimeError):
+    """Several tasks were started, and MPI cannot make one job of them."""
 
 
 @functools.cache
 def world() -> Intracomm | None:
-    """Return ``MPI.COMM_WORLD`` under an MPI launcher, and None otherwise.
+    """Return ``MPI.COMM_WORLD`` if a launcher started several ranks, and None otherwise.
 
-    MPI is loaded only under a launcher. There, an uncaught exception on one rank aborts the
-    whole job, which would otherwise wait for that rank for ever.
+    MPI is loaded only then, since a launcher lets each of its tasks start MPI only once. An
+    uncaught exception on one rank aborts the whole job, which would otherwise wait for ever.
+
+    Raises
+    ------
+    LaunchError
+        If MPI does not see the tasks that were started. Each would do the whole work.
     """
-    if not _launched():
+    started = _tasks_started()
+    if started == 1 or not (started or _launched()):
         return None
-    from mpi4py import MPI
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0]
+        advice = "load the site's MPI, or install the mpich package"
+        raise LaunchError(f"several tasks need MPI ({cause}): {advice}") from error
 
     comm = MPI.COMM_WORLD
-    started = _from_environment(*_RANKS_IN_JOB)
     if started and started != comm.size:
-        raise RuntimeError(
-            f"{started} ranks were started but MPI sees {comm.size}: "
-            "use the mpiexec of the MPI library that mpi4py loads"
-        )
+        advice = "use the mpiexec of the MPI library that mpi4py loads"
+        if "SLURM_STEP_NUM_TASKS" in os.environ:
+            advice = f"give srun --mpi=pmi2 for MPICH or --mpi=pmix for Open MPI, or {advice}"
+        raise LaunchError(f"{started} ranks were started but MPI sees {comm.size}: {advice}")
     report = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
@@ -70,6 +84,13 @@ def threads() -> int:
 
 def _launched() -> bool:
     return any(name in os.environ for name in _RANK)
+
+
+def _tasks_started() -> int | None:
+    # mpiexec is asked first, since it uses srun to start one helper on each node. SLURM_NTASKS
+    # would count what a batch job may use, and of `srun --pty bash` only one task runs commands.
+    by_srun = () if "SLURM_PTY_PORT" in os.environ else ("SLURM_STEP_NUM_TASKS",)
+    return _from_environment(*_RANKS_IN_JOB, *by_srun)
 
 
 def _allowed_cores(pid: int) -> int:

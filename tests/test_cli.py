@@ -4,6 +4,7 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
@@ -52,6 +53,14 @@ def test_bad_input_ends_in_one_line(inputs, tmp_path, capsys, flags, cause):
     assert cli.main(["run", *inputs, "-o", str(tmp_path / "out"), *flags]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("allocate", [lambda: np.empty(2**60, "u1"), lambda: bytes(2**60)])
+def test_running_out_of_memory_ends_in_one_line(inputs, tmp_path, capsys, monkeypatch, allocate):
+    monkeypatch.setattr("hcbi.pipeline.run", lambda *_, **__: allocate())
+    assert cli.main(["run", *inputs, "-o", str(tmp_path)]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("hcbi: out of memory")
 
 
 def test_flags_override_the_settings_file(inputs, tmp_path, capsys):
