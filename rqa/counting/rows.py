@@ -34,6 +34,8 @@ DEPTH = 12
 
 Bits = NDArray[np.uint64]
 Geometry = tuple[int, int, int, int]  # states, dim, delay, metric
+#: What passes from row to row: band, reached and tally of `_extend`, since and excess of `_follow`.
+Lines = tuple[Bits, Bits, Bits, NDArray[np.int64], NDArray[np.int64]]
 
 
 def prepare(series: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -180,18 +182,25 @@ def count_runs(
 
     Diagonals are those above the main one. `theiler` holds the windows for the two directions.
     """
-    states = geometry[0]
-    longest = runs.shape[1] - 1
-    depth = min(longest, DEPTH)
-    words = WORDS * (states // BITS + 1)
+    states, longest = geometry[0], runs.shape[1] - 1
+    lines = _no_lines(states, longest, theiler[1])
+    for span in track(_row_spans(geometry, states + 1), "counting lines"):
+        _add_rows(x, geometry, limit, theiler, longest, span, lines)
+    _sum_up(states, lines, runs)
+
+
+@kernel
+def _no_lines(states: int, longest: int, theiler: int) -> Lines:
+    """The lines before the first row. numba's arrays, unlike NumPy's, are aligned for vectors."""
+    depth, words = min(longest, DEPTH), WORDS * (states // BITS + 1)
     band = np.zeros(words, np.uint64)
+    for j in range(theiler - 1):
+        band[j >> 6] |= bit(j)
     reached = np.zeros((2, depth, words), np.uint64)
     tally = np.zeros((2, depth, WORDS), np.uint64)
     since = np.zeros((2, 64 * words), np.int64)
     excess = np.zeros((2, states + longest + 1), np.int64)
-    for span in track(_row_spans(geometry, states + 1), "counting lines"):
-        _add_rows(x, geometry, limit, theiler, longest, span, band, reached, tally, since, excess)
-    _sum_up(states, tally, excess, runs)
+    return band, reached, tally, since, excess
 
 
 @kernel
@@ -202,19 +211,13 @@ def _add_rows(
     theiler: tuple[int, int],
     longest: int,
     span: Span,
-    band: Bits,
-    reached: Bits,
-    tally: Bits,
-    since: NDArray[np.int64],
-    excess: NDArray[np.int64],
+    lines: Lines,
 ) -> None:
-    """Carry the lines through the rows of `span`. The arrays after it are kept between calls."""
+    """Carry the `lines` through the rows of `span`."""
+    band, reached, tally, since, excess = lines
     states, (_, depth, words) = geometry[0], reached.shape
     row = np.zeros(2 * words + 2, np.uint64)
     diagonals, no_band, turned = np.zeros((3, words), np.uint64)
-    if span[0] == 0:
-        for j in range(theiler[1] - 1):
-            band[j >> 6] |= bit(j)
 
     for i in range(span[0], span[1]):
         if i < states:
@@ -242,15 +245,16 @@ def _add_rows(
 
 
 @kernel
-def _sum_up(states: int, tally: Bits, excess: NDArray[np.int64], runs: NDArray[np.int64]) -> None:
+def _sum_up(states: int, lines: Lines, runs: NDArray[np.int64]) -> None:
     """Fill `runs` from the tallies of short lines and the lengths of long ones."""
+    _, _, tally, _, excess = lines
     depth, longest = tally.shape[1], runs.shape[1] - 1
     for direction in range(2):
         for k in range(depth):
             runs[direction, k + 1] = total(load(tally, (direction * depth + k) * WORDS))
-        lines = 0  # that reach the current length
+        reaching = 0  # lines that reach the current length
         for stayed in range(1, states + 1):
-            lines += excess[direction, stayed]
+            reaching += excess[direction, stayed]
         for length in range(depth, longest):
-            runs[direction, length + 1] = runs[direction, length] - lines
-            lines -= excess[direction, length - depth + 1]
+            runs[direction, length + 1] = runs[direction, length] - reaching
+            reaching -= excess[direction, length - depth + 1]
