@@ -1,7 +1,8 @@
 """Exact recurrence quantification analysis of one time series or of every pixel of a cube."""
 
 from .cubes import maps
-from .embedding import choose_delay, embed, mutual_information
+from .delays import choose_delay, mutual_information
+from .embedding import embed
 from .matrix import recurrence_matrix
 from .quantification import Measures, measures
 from .settings import Settings

@@ -16,7 +16,7 @@ import numpy as np
 from . import files, parallel
 from .cubes import TILE_SAMPLES, maps
 from .deadline import after_signals
-from .embedding import choose_delay
+from .delays import choose_delay
 from .quantification import measures
 from .settings import NORMS, THEILER_SCOPES, Settings
 from .text import read_text
@@ -163,7 +163,7 @@ def _settings(args: argparse.Namespace, data: Any) -> Settings:
     if args.delay == "auto":
         if not is_series:
             raise ValueError("--delay auto needs a single series")
-        chosen["delay"] = choose_delay(data, max_delay=max(1, min(len(data) // 4, 200)))
+        chosen["delay"] = choose_delay(data)
     settings = Settings(**chosen)
     settings.states(data.shape[0 if is_series else args.axis])
     if args.plot and len(data.shape) > 3:

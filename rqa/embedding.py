@@ -1,10 +1,10 @@
-"""From samples to states in phase space, and the choice of the delay."""
+"""From samples to states in phase space."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from .settings import Settings, whole_number
+from .settings import Settings
 
 Reals = NDArray[np.float64]
 
@@ -56,60 +56,8 @@ def _embed(samples: NDArray, settings: Settings) -> NDArray:
     return sliding_window_view(samples, window, axis=-1)[..., :: settings.delay]
 
 
-def mutual_information(series: ArrayLike, max_delay: int = 50, bins: int = 16) -> Reals:
-    """Mutual information between a series and its delayed copies.
-
-    Parameters
-    ----------
-    series : array_like, shape (samples,)
-        Evenly spaced samples. Pairs that hold a gap are left out.
-    max_delay : int
-        Longest delay, in samples.
-    bins : int
-        Number of equally filled bins, which outliers cannot distort.
-
-    Returns
-    -------
-    ndarray, shape (max_delay + 1,)
-        The information in bits at delays 0, 1, ...; NaN at a delay that has no pair.
-    """
-    x, bins = as_series(series), whole_number("bins", bins, least=2)
-    present = ~np.isnan(x)
-    if whole_number("max_delay", max_delay, least=1) + 2 > present.sum():
-        raise ValueError(f"{present.sum()} samples are too few for delays up to {max_delay}")
-    # Tied samples share the bin of their middle rank.
-    _, level, tied = np.unique(x[present], return_inverse=True, return_counts=True)
-    label = np.full(len(x), bins)
-    label[present] = ((2 * np.cumsum(tied) - tied) * bins // (2 * len(level)))[level]
-
-    information = np.full(max_delay + 1, np.nan)
-    for delay in range(max_delay + 1):
-        pair = label[: len(x) - delay] * (bins + 1) + label[delay:]
-        joint = np.bincount(pair, minlength=(bins + 1) ** 2).reshape(bins + 1, -1)[:bins, :bins]
-        if joint.any():
-            nats = entropy(joint.sum(0)) + entropy(joint.sum(1)) - entropy(joint.ravel())
-            information[delay] = nats / np.log(2)
-    return information
-
-
-def choose_delay(series: ArrayLike, max_delay: int = 50, bins: int = 16) -> int:
-    """The delay, in samples, at the first minimum of the mutual information.
-
-    The parameters are those of `mutual_information`. It is an error if there is no minimum
-    below `max_delay`.
-    """
-    information = mutual_information(series, max_delay, bins)
-    if information[0] == 0:
-        raise ValueError("the series is constant, so no delay is better than another")
-    rising = np.flatnonzero(information[2:] >= information[1:-1])
-    if not len(rising):
-        raise ValueError(
-            f"the mutual information still falls at delay {max_delay}: raise max_delay"
-        )
-    return int(rising[0]) + 1
-
-
-def entropy(counts: NDArray[np.int64]) -> Reals:
+def entropy(counts: NDArray) -> Reals:
     """Shannon entropy in nats of histograms along the last axis; 0 for an empty one."""
     total = np.maximum(counts.sum(axis=-1, keepdims=True), 1)
-    return np.sum(counts / total * np.log(total / np.maximum(counts, 1)), axis=-1)
+    # Blurred counts can be so small that the total over them would overflow.
+    return np.sum(counts / total * np.log(total / np.maximum(counts, 1e-100)), axis=-1)
