@@ -49,7 +49,7 @@ def test_a_bare_image_takes_the_geometry_it_is_given(tmp_path):
         ({}, None, "no CRPIX"),
         ({"CRPIX1": 1, "CRPIX2": 1}, None, "no WCS"),
         (LINEAR | {"CDELT2": 3.0}, None, "not square"),
-        (LINEAR | {"CDELT1": -2.0}, None, "mirrored"),
+        (LINEAR | {"CDELT2": -2.0}, None, "mirrored"),
         (LINEAR | {"HCBIFMT": 99}, None, "newer version"),
         (LINEAR, np.ones((3, 4, 5)), "not a 2-D image"),
     ],
