@@ -150,6 +150,8 @@ class Job:
         products = {name: Detection(sky) for name, sky in findings.products.items()}
         pictures = report.pictures(self.comm)
         findings.candidates.meta["notes"] = list(result.notes)
+        if "orientation" in findings.candidates.meta:
+            findings.limits.meta["orientation"] = findings.candidates.meta["orientation"]
 
         def write() -> None:
             for name, detection in {**findings.detections, **products, **(maps or {})}.items():

@@ -4,7 +4,7 @@ import os
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from astropy.io import fits
@@ -12,6 +12,8 @@ from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
 from numpy.typing import NDArray
 
+from hcbi.astrometry import Astrometry
+from hcbi.diffraction import AIRY_WIDTH
 from hcbi.errors import InputError
 from hcbi.storage import FORMAT_VERSION, atomic
 
@@ -33,9 +35,13 @@ class SkyMap:
     resolution : float or None
         λ/D in mas, where it is known.
     north : complex or None
-        The direction of north as dx + i dy, if a celestial WCS gave one.
+        The direction of north as dx + i dy, if a WCS gave one or the map was derotated.
     east : complex or None
         Likewise for east.
+    celestial : dict or None
+        The FITS cards that state the star's celestial coordinates, if a WCS gave them.
+    core_width : float or None
+        The FWHM of the PSF in λ/D, where the pupil is known.
     """
 
     values: NDArray[np.floating]
@@ -45,6 +51,8 @@ class SkyMap:
     resolution: float | None = None
     north: complex | None = None
     east: complex | None = None
+    celestial: dict[str, Any] | None = None
+    core_width: float | None = None
 
     @property
     def offsets(self) -> NDArray:
@@ -60,6 +68,21 @@ class SkyMap:
         return self.resolution / self.pixel_scale
 
     @property
+    def fwhm(self) -> float:
+        """Of the PSF, in pixels. An unknown pupil is taken to be clear and round."""
+        return (self.core_width or AIRY_WIDTH) * self.sampling
+
+    @property
+    def orientation(self) -> str | None:
+        """Where north and east lie, in words, if that is known."""
+        if self.north is None or self.east is None:
+            return None
+        if abs(self.north - 1j) + abs(self.east + 1) < 1e-4:
+            return "north up, east left"
+        north, east = _degrees(self.north), _degrees(self.east)
+        return f"north at {north:.2f} and east at {east:.2f} deg from +x towards +y"
+
+    @property
     def radii(self) -> NDArray[np.float64]:
         """Each pixel's distance from the star in λ/D."""
         return abs(self.offsets) / self.pixel_scale / self.sampling
@@ -69,17 +92,30 @@ class SkyMap:
         return replace(self, values=values, method=method or self.method)
 
     def header(self) -> fits.Header:
-        """A FITS header whose WCS gives dx and dy in mas, with CRPIX at the star."""
-        header = fits.Header()
+        """A FITS header whose WCS gives dx and dy in mas, with CRPIX at the star.
+
+        If the map has celestial coordinates they come first, and dx and dy are the WCS "A".
+        """
+        header, key = fits.Header(self.celestial or {}), "A" if self.celestial else ""
         for axis, name, star in zip("12", ("XOFFSET", "YOFFSET"), self.star, strict=True):
-            header[f"CTYPE{axis}"] = name
-            header[f"CUNIT{axis}"] = "mas"
-            header[f"CRPIX{axis}"] = (star + 1.0, "the star, counted from 1")
-            header[f"CRVAL{axis}"] = 0.0
-            header[f"CDELT{axis}"] = float(self.pixel_scale)
+            header[f"CTYPE{axis}{key}"] = name
+            header[f"CUNIT{axis}{key}"] = "mas"
+            header[f"CRPIX{axis}{key}"] = (star + 1.0, "the star, counted from 1")
+            header[f"CRVAL{axis}{key}"] = 0.0
+            header[f"CDELT{axis}{key}"] = float(self.pixel_scale)
+        if self.north is not None and self.east is not None:
+            for axis, direction in (("1", self.east), ("2", self.north)) if self.celestial else ():
+                step = direction * self.pixel_scale / 3.6e6
+                header[f"CUNIT{axis}"], header[f"CRPIX{axis}"] = "deg", header[f"CRPIX{axis}A"]
+                header[f"CD{axis}_1"], header[f"CD{axis}_2"] = step.real, step.imag
+            header["ORIENT"] = self.orientation
+            header["NORTH"] = (_degrees(self.north), "[deg] from +x towards +y")
+            header["EAST"] = (_degrees(self.east), "[deg] from +x towards +y")
         header["METHOD"] = self.method.encode("unicode_escape").decode()
         if self.resolution is not None:
             header["LAMBDAD"] = (float(self.resolution), "[mas] wavelength over diameter")
+        if self.core_width is not None:
+            header["COREWDTH"] = (float(self.core_width), "FWHM of the PSF in lambda/D")
         header["HCBIFMT"] = (FORMAT_VERSION, "hcbi file format version")
         return header
 
@@ -106,6 +142,7 @@ class SkyMap:
         pixel_scale: float | None = None,
         star: tuple[float, float] | None = None,
         resolution: float | None = None,
+        core_width: float | None = None,
     ) -> Self:
         """Read a FITS image written by hcbi or by other software.
 
@@ -117,38 +154,22 @@ class SkyMap:
         pixel_scale, resolution : float, optional
             In mas, for a header with no WCS or no LAMBDAD.
         star : (float, float), optional
-            The star's pixel (x, y), counted from 0, for a header with no CRPIX.
+            The star's pixel (x, y), counted from 0, whatever the header says.
+        core_width : float, optional
+            In λ/D, for a header with no COREWDTH.
 
         Returns
         -------
         SkyMap
             Infinite values become NaN.
         """
-        try:
-            with warnings.catch_warnings(action="ignore", category=AstropyWarning):
-                values, header = fits.getdata(path, extension, header=True, memmap=False)
-                wcs = WCS(header, naxis=2)
-        except (OSError, LookupError, TypeError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or " ".join(str(error).split())
-            raise InputError(f"cannot read the map {path}: {cause}") from error
-        values = np.squeeze(values)
-        if values.ndim != 2 or values.dtype.kind not in "fiu":
-            raise InputError(f"{path} is not a 2-D image: its data has shape {values.shape}")
-        if header.get("HCBIFMT", 0) > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer version of hcbi")
-        if "CRPIX1" in header and "CRPIX2" in header:
-            star = (float(wcs.wcs.crpix[0] - 1), float(wcs.wcs.crpix[1] - 1))
-        if star is None:
-            raise InputError(f"{path} has no CRPIX to place the star: give --star X,Y")
-        north = east = None
-        if wcs.wcs.cunit[0].is_equivalent("mas") and {"CDELT1", "CD1_1", "CD1_2"} & set(header):
-            pixel_scale, first, second = _axes(wcs, path)
-            if wcs.has_celestial:
-                east, north = (first, second) if wcs.wcs.lng == 0 else (second, first)
-            elif abs(first - 1) + abs(second - 1j) > 1e-3:
-                raise InputError(f"{path} is turned or mirrored against the frames by its WCS")
-        if pixel_scale is None:
-            raise InputError(f"{path} has no WCS with an angular scale: give --pixel-scale MAS")
+        values, stated = _read_image(path, extension)
+        header = stated.header
+        if (pixel_scale := stated.pixel_scale() or pixel_scale) is None:
+            flags = "--pixel-scale MAS, and --star X,Y if it has no CRPIX"
+            raise InputError(f"{path} has no WCS with an angular scale: give {flags}")
+        star = stated.star(values) if star is None else star
+        north, east = stated.compass()
         return cls(
             np.where(np.isfinite(values), values, np.nan).astype(np.float64),
             pixel_scale,
@@ -157,15 +178,31 @@ class SkyMap:
             header.get("LAMBDAD", resolution),
             north,
             east,
+            stated.celestial(star, pixel_scale),
+            header.get("COREWDTH", core_width),
         )
 
 
-def _axes(wcs: WCS, path: str | os.PathLike[str]) -> tuple[float, complex, complex]:
-    """The pixel scale in mas, and the direction of each world axis in the array."""
-    first, second = (
-        complex(*row) * unit.to("mas")
-        for row, unit in zip(wcs.pixel_scale_matrix, wcs.wcs.cunit, strict=True)
-    )
-    if not first or min(abs(second / first - turn) for turn in (1j, -1j)) > 1e-3:
-        raise InputError(f"the pixels of {path} are not square")
-    return abs(first), first / abs(first), second / abs(second)
+def written_by_hcbi(path: str | os.PathLike[str]) -> bool:
+    """Whether a map is one of hcbi's own, whose star is beyond doubt."""
+    return "HCBIFMT" in _read_image(path, None)[1].header
+
+
+def _read_image(path: str | os.PathLike[str], extension: str | None) -> tuple[NDArray, Astrometry]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+            values, header = fits.getdata(path, extension, header=True, memmap=False)
+            wcs = WCS(header, naxis=2)
+    except (OSError, LookupError, TypeError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise InputError(f"cannot read the map {path}: {cause}") from error
+    values = np.squeeze(values)
+    if values.ndim != 2 or values.dtype.kind not in "fiu":
+        raise InputError(f"{path} is not a 2-D image: its data has shape {values.shape}")
+    if header.get("HCBIFMT", 0) > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer version of hcbi")
+    return values, Astrometry(header, wcs, str(path))
+
+
+def _degrees(direction: complex) -> float:
+    return float(np.angle(direction, deg=True) % 360)

@@ -43,6 +43,8 @@ def candidate_table(
             if distances.min() < MATCH * unit and origin[row := distances.argmin()] != "hcbi":
                 table[row], origin[row] = [source[name] for name in FITTED], "hcbi"
     _add_polar(table, combined)
+    if combined.orientation:
+        table.meta["orientation"] = combined.orientation
     table["false_alarm"] = np.array([peak.false_alarm for peak in peaks])
     table["snr"] = np.array([peak.snr for peak in peaks])
     table["snr_small_sample"] = np.array([small_sample_snr(combined, place) for place in places])
@@ -59,7 +61,7 @@ def candidate_table(
 
 
 def _add_polar(table: Table, sky: SkyMap) -> None:
-    """The separation and the position angle, which runs from north (+y) through east (-x)."""
+    """The separation and the position angle, which runs from north (or +y) through east (or -x)."""
     dx, dy, dx_err, dy_err = (
         np.array(table[name]) for name in ("dx_mas", "dy_mas", "dx_mas_err", "dy_mas_err")
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -69,7 +70,7 @@ def common_grid(maps: Iterable[SkyMap]) -> SkyMap:
                 f"{SAMPLING[0]} to {SAMPLING[1]}: check the unit of its pixel scale"
             )
         if not (-1 < sky.star[0] < width and -1 < sky.star[1] < height):
-            raise InputError(f"the star lies outside {sky.method}: its CRPIX must be the star")
+            raise InputError(f"the star lies outside {sky.method}: give --star X,Y, counted from 0")
         if sky in oriented and not np.allclose(
             np.array([sky.north, sky.east]),
             np.array([oriented[0].north, oriented[0].east]),
@@ -81,4 +82,9 @@ def common_grid(maps: Iterable[SkyMap]) -> SkyMap:
         if shared.sum() < LEAST_AREA * grid.sampling**2:
             others = "" if sky is maps[0] else " in common with the maps before it"
             raise InputError(f"{sky.method} has values on under {LEAST_AREA} (λ/D)²{others}")
-    return replace(grid, north=oriented[0].north, east=oriented[0].east) if oriented else grid
+    # The maps lie alike, so what any of them states holds for all.
+    facts: dict[str, Any] = {
+        name: next(filter(None, (getattr(sky, name) for sky in maps)), None)
+        for name in ("north", "east", "celestial", "core_width")
+    }
+    return replace(grid, **facts)

@@ -5,12 +5,13 @@ from numpy.typing import NDArray
 from photutils.aperture import CircularAperture
 from scipy import ndimage
 
+from hcbi.diffraction import AIRY_WIDTH
 from hcbi.skymap import SkyMap
 
 #: The RQA paper's apertures have a radius of 4.5 pixels of 3.73 mas, at λ/D = 15.8 mas.
 PAPER_APERTURE = 4.5 * 3.73 / 15.81
 #: The FWHM of a diffraction-limited core, in λ/D.
-FWHM = 1.03
+FWHM = AIRY_WIDTH
 #: `snr_map` tabulates an aperture's flux at about this many places per FWHM.
 FINE = 32
 
@@ -24,7 +25,7 @@ def small_sample_snr(sky: SkyMap, offset: complex, *, fwhm: float | None = None)
     offset : complex
         The source's dx + i dy in mas.
     fwhm : float, optional
-        The apertures' diameter in pixels. By default 1.03 λ/D.
+        The apertures' diameter in pixels. By default the PSF's FWHM.
 
     Returns
     -------
@@ -32,7 +33,7 @@ def small_sample_snr(sky: SkyMap, offset: complex, *, fwhm: float | None = None)
         Apertures that touch a NaN or the edge are left out. NaN if that is the source's, or if
         fewer than two others remain.
     """
-    fwhm = fwhm or FWHM * sky.sampling
+    fwhm = fwhm or sky.fwhm
     places = np.array([offset / sky.pixel_scale])
     if abs(places[0]) <= fwhm / 2:
         return np.nan
@@ -47,7 +48,7 @@ def small_sample_snr(sky: SkyMap, offset: complex, *, fwhm: float | None = None)
 
 def snr_map(sky: SkyMap, *, fwhm: float | None = None) -> SkyMap:
     """`small_sample_snr` at every pixel, with fluxes interpolated in a fine table."""
-    fwhm = fwhm or FWHM * sky.sampling
+    fwhm = fwhm or sky.fwhm
     fine = int(np.ceil(FINE / fwhm))
     height, width = sky.values.shape
     table = np.empty((height * fine, width * fine))

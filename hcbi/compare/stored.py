@@ -12,6 +12,7 @@ from hcbi.compare.detection import FAILED, Detection
 from hcbi.compare.products import TIMES
 from hcbi.compare.regrid import common_grid
 from hcbi.errors import InputError
+from hcbi.skymap import written_by_hcbi
 
 
 def read_detections(
@@ -22,7 +23,13 @@ def read_detections(
     `geometry` is that of `SkyMap.read`. Returns the detections by name, and the names of the maps
     left out: hcbi's own combinations, and the map of a failed search, if there are others.
     """
-    read = [Detection.read(path, **geometry) for path in paths]
+    paths = list(paths)
+    own = [written_by_hcbi(path) for path in paths]
+    # Beside maps from elsewhere, a given star is theirs: hcbi's maps lie on grids of their own.
+    for_own = geometry if all(own) else geometry | {"star": None}
+    read = [
+        Detection.read(p, **(for_own if o else geometry)) for p, o in zip(paths, own, strict=True)
+    ]
     if not read:
         raise InputError("no maps were given")
     derived = [d for d in read if re.search(f"^combined$|^sfi{TIMES}|^{FAILED}$", d.snr.method)]

@@ -35,7 +35,7 @@ class Orientation:
 
 
 def turntable(sky: SkyMap) -> SkyMap:
-    """A square about the star, with the pixels of `sky`, that reaches to its farthest edge."""
+    """A square about the star with north up, on the pixels of `sky` and to its farthest edge."""
     (height, width), (x, y) = sky.values.shape, sky.star
     half = int(max(x, y, width - x, height - y))
-    return replace(sky, values=np.zeros((2 * half, 2 * half)), star=(half, half))
+    return replace(sky, values=np.zeros((2 * half, 2 * half)), star=(half, half), north=1j, east=-1)

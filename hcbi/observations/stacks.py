@@ -22,8 +22,8 @@ STATIC_TAIL = SPECKLE_TAIL / 4
 FITTED_IN = 0.9
 #: The share of a fitted contrast that is uncertain however many segments agree.
 CONTRAST_FLOOR = 0.015
-#: The error of a position at an S/N of 1, in λ/D: √2 times the standard deviation of the core.
-POSITION_GAIN = 0.61
+#: The error of a position at an S/N of 1, over the FWHM: √2 standard deviations of the core.
+POSITION_GAIN = 0.6
 
 
 class Mean:
@@ -116,7 +116,8 @@ class Sources:
                 continue
             dx, dy, contrast = np.average(group[:, :3], 0, group[:, 3] ** -2)
             noise = sample(error, [dx + 1j * dy], order=1)[0]
-            position = unit * np.hypot(POSITION_GAIN * noise / contrast, POSITION_FLOOR)
+            width = error.fwhm * error.pixel_scale
+            position = np.hypot(POSITION_GAIN * width * noise / contrast, POSITION_FLOOR * unit)
             spread = np.hypot(noise, CONTRAST_FLOOR * contrast)
             if np.isfinite(noise):
                 table.add_row((dx, position, dy, position, contrast, spread))
