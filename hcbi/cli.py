@@ -27,7 +27,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _execute(options: argparse.Namespace) -> int:
     try:
-        comm = world()
         with warnings.catch_warnings():
             warnings.showwarning = _warn
             words = _COMMANDS[options.command](options)
@@ -42,7 +41,7 @@ def _execute(options: argparse.Namespace) -> int:
         return _fail(f"{error.filename or 'cannot read or write'}: {error.strerror or error}", 1)
     except KeyboardInterrupt:
         return _fail(*stopping.INTERRUPTED)
-    if leads(comm):
+    if leads(world()):
         encoding = sys.stdout.encoding or "utf-8"
         with suppress(BrokenPipeError):
             print(words.encode(encoding, "replace").decode(encoding), flush=True)
