@@ -59,7 +59,7 @@ def bare_ffts():
             fft.r2c(image, axes=(1, 2), out=spectrum)
             fft.c2r(spectrum, axes=(1, 2), lastsize=grid.padded, inorm=2, out=image)
         for _ in range(grid.chunks):
-            fft.genuine_hartley(screen, out=modes)
+            fft.genuine_fht(screen, out=modes)
 
     return 2 * best(one_way)
 

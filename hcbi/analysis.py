@@ -14,7 +14,6 @@ from hcbi import inference
 from hcbi.compare import Detection, Findings, Survey, assess
 from hcbi.compare.detection import FAILED, INNER, hcbi_tail
 from hcbi.compare.products import TIMES
-from hcbi.compare.snr import FWHM
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
 from hcbi.frames.memory import require_memory
@@ -166,7 +165,7 @@ def conclude(
     more: dict[str, Any] = {}
     if hcbi and fit:
         # As in the paper, the object is seen through a Gaussian as wide as the PSF's core.
-        sigma = FWHM / np.sqrt(8 * np.log(2))
+        sigma = grid.fwhm / grid.sampling / np.sqrt(8 * np.log(2))
         seen = smooth(grid.like(fit.object.values * (grid.radii >= INNER)), sigma).values
         seen *= 2 * np.pi * (sigma * grid.sampling) ** 2 / fit.contrast_error.values
         more = {"fitted": fit.sources, "hcbi_object": grid.like(seen, "hcbi")}

@@ -126,10 +126,12 @@ def make_parser() -> argparse.ArgumentParser:
     contrast("--rounds", type=int, default=24, metavar="N", help="of injection per method (24)")
 
     compare("files", nargs="+", metavar="MAP", help="FITS images, higher at a companion")
-    compare("--instrument", metavar="FILE", help="gives lambda/D, for maps that do not state it")
+    compare(
+        "--instrument", metavar="FILE", help="gives lambda/D and the PSF's width, if no map does"
+    )
     compare("--resolution", type=float, metavar="MAS", help="lambda/D, in place of an instrument")
     compare("--pixel-scale", type=float, metavar="MAS", help="for maps with no WCS")
-    compare("--star", help="its pixel, counted from 0, for maps with no CRPIX", **_numbers("X,Y"))
+    compare("--star", help="its pixel, counted from 0; overrides the headers", **_numbers("X,Y"))
 
     simulate("--instrument", default="forerunner", **instrument)
     for name, (kind, words) in SIMULATION.items():

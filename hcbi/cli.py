@@ -119,6 +119,7 @@ def _prior(options: argparse.Namespace) -> str:
 
 
 def _compare(options: argparse.Namespace) -> str:
+    from hcbi.diffraction import core_width
     from hcbi.instrument import load_instrument
     from hcbi.pipeline import compare_maps
     from hcbi.settings import Settings
@@ -131,6 +132,7 @@ def _compare(options: argparse.Namespace) -> str:
         resolution=instrument.resolution if instrument else options.resolution,
         pixel_scale=options.pixel_scale,
         star=options.star,
+        core_width=core_width(instrument) if instrument else None,
     )
     return _summary(result, options.output)
 

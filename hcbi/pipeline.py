@@ -16,11 +16,12 @@ from hcbi.analysis import Result
 from hcbi.compare import Search, assess, snr_map
 from hcbi.compare.stored import read_detections
 from hcbi.errors import InputError
-from hcbi.folder import Folder, locked, read_record
+from hcbi.folder import Folder, read_record
 from hcbi.frames import Preparation, Sequence, prepare
 from hcbi.frames.recording import FilePath, FrameFile, Frames, Recording
 from hcbi.instrument import PRESETS, Instrument, load_instrument
 from hcbi.job import FINDINGS_FILES, Job
+from hcbi.locks import locked
 from hcbi.methods import Method
 from hcbi.observations import calibrator as calibration
 from hcbi.observations.join import Join
@@ -186,6 +187,7 @@ def compare_maps(
     resolution: float | None = None,
     pixel_scale: float | None = None,
     star: tuple[float, float] | None = None,
+    core_width: float | None = None,
 ) -> Result:
     """Combine and search maps that were made earlier or by other software.
 
@@ -198,7 +200,10 @@ def compare_maps(
     resolution, pixel_scale : float, optional
         λ/D and the pixel scale in mas, for the maps that do not state them.
     star : (float, float), optional
-        The star's pixel (x, y), counted from 0, for the maps that have no CRPIX.
+        The star's pixel (x, y), counted from 0, whatever the headers say. Beside maps from
+        elsewhere, hcbi's own keep their star.
+    core_width : float, optional
+        The FWHM of the PSF in λ/D, if no map states it. By default that of a clear pupil.
     """
     paths, search, comm = list(paths), search or Search(), world()
     geometry = {"resolution": resolution, "pixel_scale": pixel_scale, "star": star}
@@ -206,7 +211,7 @@ def compare_maps(
         if value is not None and not 0 < value < np.inf:
             raise InputError(f"the {name} must be a positive number of mas, not {value}")
     with together(comm):
-        detections, skipped = read_detections(paths, **geometry)
+        detections, skipped = read_detections(paths, **geometry, core_width=core_width)
         settings = geometry | asdict(search)
         described = {"command": "compare", "data": {"maps": list(map(digest, paths))}} | settings
         folder = Folder(output, described, (*FINDINGS_FILES, "small-sample"))

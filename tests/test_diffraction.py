@@ -2,9 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from scipy.optimize import brentq
 from scipy.special import j1
 
+import hcbi
+from hcbi import cli
 from hcbi.compare import small_sample_snr, snr_map
 from hcbi.diffraction import core_width
 from hcbi.instrument import PRESETS
@@ -34,3 +37,22 @@ def test_apertures_are_as_wide_as_the_maps_core(noise_map):
     assert small_sample_snr(narrow, 60) == small_sample_snr(sky, 60, fwhm=pixels)
     assert small_sample_snr(sky, 60) == small_sample_snr(sky, 60, fwhm=1.03 * sky.sampling)
     np.testing.assert_array_equal(snr_map(narrow).values, snr_map(sky, fwhm=pixels).values)
+
+
+@pytest.mark.parametrize("length", [600, 60])
+def test_a_run_measures_with_the_core_of_its_pupil(lone_star, length):
+    sequence = hcbi.inject(lone_star, [hcbi.Companion(110.0, 70.0, 3e-2)], seed=2)
+    sequence = replace(sequence, instrument=replace(sequence.instrument, obstruction=0.45))
+    settings = hcbi.Settings(methods="dark-speckle", segments=hcbi.Segments(length=length))
+    findings = hcbi.detect(sequence, settings).findings
+    sky, row = findings.detections["combined"].snr, findings.candidates[0]
+    assert sky.core_width == core_width(sequence.instrument) < 0.95
+    place, fwhm = complex(row["dx_mas"], row["dy_mas"]), sky.core_width * sky.sampling
+    assert row["snr_small_sample"] == pytest.approx(small_sample_snr(sky, place, fwhm=fwhm), 1e-9)
+
+
+def test_compare_takes_the_core_from_the_instrument(noise_map, tmp_path):
+    noise_map(7).write(path := tmp_path / "map.fits")
+    assert cli.main(["compare", str(path), "--instrument", "forerunner", "-o", str(tmp_path)]) == 0
+    width = fits.getval(tmp_path / "maps/combined.fits", "COREWDTH")
+    assert width == core_width(PRESETS["forerunner"])

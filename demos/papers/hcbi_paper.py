@@ -98,7 +98,7 @@ def summary(fit: Reconstruction) -> dict:
 
 def convolved(sky: hcbi.SkyMap) -> hcbi.SkyMap:
     """An object without its star, seen through a Gaussian of peak one and the PSF's FWHM."""
-    sigma = 1.03 * sky.sampling / np.sqrt(8 * np.log(2))
+    sigma = sky.fwhm / np.sqrt(8 * np.log(2))
     return sky.like(
         2 * np.pi * sigma**2 * ndimage.gaussian_filter(sky.values * (sky.radii > 1), sigma)
     )

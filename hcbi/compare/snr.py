@@ -5,13 +5,10 @@ from numpy.typing import NDArray
 from photutils.aperture import CircularAperture
 from scipy import ndimage
 
-from hcbi.diffraction import AIRY_WIDTH
 from hcbi.skymap import SkyMap
 
 #: The RQA paper's apertures have a radius of 4.5 pixels of 3.73 mas, at λ/D = 15.8 mas.
 PAPER_APERTURE = 4.5 * 3.73 / 15.81
-#: The FWHM of a diffraction-limited core, in λ/D.
-FWHM = AIRY_WIDTH
 #: `snr_map` tabulates an aperture's flux at about this many places per FWHM.
 FINE = 32
 

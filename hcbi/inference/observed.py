@@ -124,4 +124,4 @@ def check(sequence: Sequence, inference: Inference, *, comm: Any = None) -> None
     neighbours = on_node(comm)
     job = f"HCBI's {frames} frames of {side} x {side} pixels, on {neighbours} rank(s) of this node,"
     advice = "choose fewer frames with --frames, or a smaller field in the settings"
-    require_memory(neighbours * per_pixel * frames * side**2, job, advice)
+    require_memory(per_pixel * frames * side**2, job, advice, ranks=neighbours)

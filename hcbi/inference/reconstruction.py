@@ -10,6 +10,7 @@ from astropy.io import fits
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from hcbi.diffraction import core_width
 from hcbi.frames import Sequence
 from hcbi.inference.calibrator import Near
 from hcbi.inference.checkpoint import State
@@ -194,7 +195,8 @@ def conclude(
     camera, lit = sequence.instrument, grid.aperture > 0
 
     def sky(values: NDArray) -> SkyMap:
-        return SkyMap(values, camera.pixel_scale, sequence.star, "hcbi", camera.resolution)
+        geometry = camera.pixel_scale, sequence.star
+        return SkyMap(values, *geometry, "hcbi", camera.resolution, core_width=core_width(camera))
 
     wavefront = posterior["phase"]
     diagnostics = {

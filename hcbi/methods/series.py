@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from hcbi.diffraction import core_width
 from hcbi.errors import InputError
 from hcbi.frames import Sequence, crop, resample
 from hcbi.frames.blocks import for_each_block
@@ -49,6 +50,7 @@ def sky_map(sequence: Sequence, values: NDArray, method: str) -> SkyMap:
         sequence.star,
         method,
         instrument.resolution,
+        core_width=core_width(instrument),
     )
 
 

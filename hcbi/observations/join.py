@@ -14,6 +14,7 @@ from hcbi.analysis import Result
 from hcbi.compare import Detection, assess
 from hcbi.compare.detection import FAILED
 from hcbi.compare.regrid import regrid, sample
+from hcbi.diffraction import core_width
 from hcbi.errors import InputError
 from hcbi.methods import Method
 from hcbi.observations.derotation import Orientation, turntable
@@ -99,6 +100,7 @@ class Join:
             self.first = {name: state[name] for name in ("pictures", "diagnostics")}
 
     def _grid(self, sky: SkyMap) -> SkyMap:
+        sky = replace(sky, core_width=core_width(self.plan.recording.instrument))
         return turntable(sky) if self.settings.rotation.given else sky
 
     def _add_mean(self, sky: SkyMap, orientation: Orientation) -> None:

@@ -90,7 +90,7 @@ class Run:
         ranks = on_node(job.comm)
         with together(job.comm):
             advice = "take shorter segments with --segment, or fewer ranks on a node"
-            require_memory(ranks * plan.memory, f"the segments of {ranks} rank(s)", advice)
+            require_memory(plan.memory, f"the segments of {ranks} rank(s)", advice, ranks=ranks)
 
         def clear() -> None:
             # More frames or other angles may have changed the first segment.
