@@ -106,14 +106,15 @@ def read_calibration(
     camera: tuple[int, ...],
     instrument: Instrument,
     preparation: Preparation,
+    full_scale: float,
     blemishes: NDArray[np.bool_] | None = None,
 ) -> Calibration:
     """The calibration of raw frames like `sample`, a region of frames of the shape `camera`.
 
+    `full_scale` is the highest value that they can hold.
     `blemishes` (y, x) marks bad pixels besides those that the preparation's files show.
     """
     shape, box = sample.shape[1:], preparation.box(camera)
-    full_scale = np.iinfo(sample.dtype).max if sample.dtype.kind in "iu" else np.inf
     offset = np.full(shape, instrument.bias, np.float32)
     response, pattern = np.ones((2, *shape), np.float32)
     good = np.ones(shape, bool) if blemishes is None else ~blemishes

@@ -13,7 +13,11 @@ from hcbi.instrument import Instrument
 
 
 def load_sequence(
-    paths: FilePaths, instrument: Instrument, preparation: Preparation = DEFAULTS
+    paths: FilePaths,
+    instrument: Instrument,
+    preparation: Preparation = DEFAULTS,
+    *,
+    among: tuple[int, int] | None = None,
 ) -> Sequence:
     """Read files and `prepare` their frames, a block at a time.
 
@@ -27,6 +31,8 @@ def load_sequence(
         (time, y, x). See `frame_files` for their order.
     instrument : Instrument
     preparation : Preparation
+    among : (int, int), optional
+        As for `prepare`.
 
     Returns
     -------
@@ -41,7 +47,7 @@ def load_sequence(
     with _open(paths, preparation) as files:
         if files.padded and instrument.bias > 255:
             instrument = _in_8_bits(instrument)
-        sequence = prepare(files, instrument, replace(preparation, time_axis=0))
+        sequence = prepare(files, instrument, replace(preparation, time_axis=0), among=among)
         span = preparation.span(files.shape[0])
         stamps = files.stamps(span)
     times = read_clock([one for _, one in stamps], instrument.frame_time).times

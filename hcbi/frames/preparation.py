@@ -1,6 +1,8 @@
 """The way from raw frames to a `Sequence`: calibrate, register, bin, select."""
 
 import warnings
+from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,7 @@ from hcbi.frames.core import check_core
 from hcbi.frames.fourier import regrid, regrid_mask, regrid_variance
 from hcbi.frames.geometry import binned
 from hcbi.frames.memory import require_memory
-from hcbi.frames.reading import RawFrames, Region
+from hcbi.frames.reading import FrameFiles, RawFrames, Region
 from hcbi.frames.registration import PEAKS, find_peaks, follow_core, fragmented, matched
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
@@ -24,7 +26,11 @@ SMALLEST_SIDE = 8
 
 
 def prepare(
-    raw: RawFrames, instrument: Instrument, preparation: Preparation = DEFAULTS
+    raw: RawFrames,
+    instrument: Instrument,
+    preparation: Preparation = DEFAULTS,
+    *,
+    among: tuple[int, int] | None = None,
 ) -> Sequence:
     """Calibrate, register, bin and select raw frames.
 
@@ -35,6 +41,9 @@ def prepare(
         such as a memory map or an HDF5 dataset. It is not changed.
     instrument : Instrument
     preparation : Preparation
+    among : (int, int), optional
+        If `raw` is part of a recording, how many frames come before it and how many there are in
+        all. A cube of `bad_pixels` has a mask for each of those.
 
     Returns
     -------
@@ -55,8 +64,37 @@ def prepare(
         is used, and `Sequence.notes` says so too.
     """
     raw = time_first(raw, preparation.time_axis)
-    camera = raw.shape[1:]
-    raw = Region(raw, *preparation.box(camera))
+    camera, (before, total) = raw.shape[1:], among or (0, raw.shape[0])
+    with ExitStack() as opened:
+        masks = None
+        if (path := preparation.bad_pixels) and _has_mask_for_each_frame(path, (total, *camera)):
+            masks = opened.enter_context(FrameFiles(path, "all"))
+            preparation = replace(preparation, bad_pixels=None)
+        region = Region(raw, *preparation.box(camera), masks, before)
+        sequence = _prepared(region, camera, instrument, preparation)
+    check_core(sequence)
+    return sequence
+
+
+def _has_mask_for_each_frame(path: str, shape: tuple[int, ...]) -> bool:
+    with FrameFiles(path, "all") as masks:
+        if masks.shape[0] == 1:
+            return False
+        if masks.shape != shape:
+            raise InputError(
+                f"{path}: holds masks of shape {masks.shape}; give one for all frames, or one for "
+                f"each, of shape {shape}"
+            )
+        if (masks[0:1, 0 : shape[1], 0 : shape[2]] != 0).mean() > 0.5:
+            last = masks[shape[0] - 1 : shape[0], 0 : shape[1], 0 : shape[2]]
+            if (last != 0).mean() > 0.5:
+                raise InputError(f"{path}: marks most pixels bad; good ones are 0")
+    return True
+
+
+def _prepared(
+    raw: Region, camera: tuple[int, ...], instrument: Instrument, preparation: Preparation
+) -> Sequence:
     span, shape = _plan(raw.shape, instrument, preparation)
     count, factor, sampling = len(span), preparation.bin, instrument.sampling
     found = survey(raw, camera, span, instrument, preparation)
@@ -98,11 +136,11 @@ def prepare(
     kept[kept] = ~fragmented(heights[kept], choice[kept], preparation.selection)
     valid[~kept] = False
     if found.calibration.refuted:
-        warnings.warn(" ".join(found.calibration.notes), stacklevel=2)
+        warnings.warn(" ".join(found.calibration.notes), stacklevel=3)
 
     t = np.arange(count)
     track = np.transpose([np.interp(t, t[kept], axis[kept]) for axis in places[t, choice].T])
-    sequence = Sequence(
+    return Sequence(
         electrons=electrons,
         valid=valid,
         times=np.array(span, float) * instrument.frame_time,
@@ -113,8 +151,6 @@ def prepare(
         striped=found.calibration.columns is not None,
         notes=found.calibration.notes,
     )
-    check_core(sequence)
-    return sequence
 
 
 def _plan(

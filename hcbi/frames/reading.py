@@ -29,14 +29,34 @@ _LOCK = Lock()
 
 
 class Region:
-    """A rectangle of `raw`, sliced along time only."""
+    """A rectangle of `raw`, sliced along time only.
 
-    def __init__(self, raw: RawFrames, rows: slice, columns: slice) -> None:
-        self._raw, self._box = raw, (rows, columns)
+    Pixels are NaN where `masks` is not zero. That has a mask for each frame, and `before` more.
+    """
+
+    def __init__(
+        self,
+        raw: RawFrames,
+        rows: slice,
+        columns: slice,
+        masks: RawFrames | None = None,
+        before: int = 0,
+    ) -> None:
+        self._raw, self._box, self._masks, self._before = raw, (rows, columns), masks, before
         self.shape = (raw.shape[0], rows.stop - rows.start, columns.stop - columns.start)
 
+    @property
+    def full_scale(self) -> float:
+        """The highest value that the frames' type can hold; infinite for floats."""
+        kind = np.asarray(self._raw[(slice(0, 1), *self._box)]).dtype
+        return np.iinfo(kind).max if kind.kind in "iu" else np.inf
+
     def __getitem__(self, frames: slice, /) -> NDArray:
-        return np.asarray(self._raw[(frames, *self._box)])
+        values = np.asarray(self._raw[(frames, *self._box)])
+        if self._masks is None:
+            return values
+        own = slice(frames.start + self._before, frames.stop + self._before)
+        return np.where(self._masks[(own, *self._box)] != 0, np.float32("nan"), values)
 
 
 class FrameFiles(Handles):

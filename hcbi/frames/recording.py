@@ -158,6 +158,7 @@ class Recording:
             Listed(Path(self.files[number].path) for number in numbers),
             self.instrument,
             replace(self.preparation, frames=f"{start - before}:{stop - before}"),
+            among=(before, int(self.starts[-1])),
         )
         origin, first = self.files[0].start, self.files[numbers[0]].start
         # Stamps that are coarse or all the same may lag behind the frames.

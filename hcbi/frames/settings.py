@@ -34,11 +34,11 @@ class Preparation:
     flat : str, optional
         An image of the pixels' response, already free of bias, at any scale.
     bad_pixels : str, optional
-        An image that is not zero at bad pixels.
+        An image that is not zero at bad pixels, or a cube with one for each frame.
     read_noise_map : str, optional
         An image of each pixel's read noise, at any scale: its rms is the instrument's read noise.
     find_hot_pixels : bool
-        Mask hot pixels and cosmic rays: pixels that stand out more sharply than optics allow.
+        Mask cosmic rays, and whatever stands still on the camera and is not starlight.
     column_bias : bool
         Subtract each frame's column offsets, if the frames show any.
     keep_saturated : bool

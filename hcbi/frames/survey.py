@@ -62,13 +62,15 @@ def survey(
     numbers = _sample_numbers(raw.shape, span)
     sample = np.concatenate([raw[number : number + 1] for number in numbers])
     wanted = (numbers >= span.start) & (numbers < span.stop)
-    calibration = read_calibration(sample, camera, instrument, preparation)
+    calibration = read_calibration(sample, camera, instrument, preparation, raw.full_scale)
     stated, instrument = instrument, calibration.instrument
     if preparation.find_hot_pixels:
         calibration = _with_hot_pixels(calibration, sample)
         if ((blemishes := _blemishes(calibration, sample)) & calibration.good).any():
             # They may have spoiled what was measured so far.
-            calibration = read_calibration(sample, camera, stated, preparation, blemishes)
+            calibration = read_calibration(
+                sample, camera, stated, preparation, raw.full_scale, blemishes
+            )
             calibration, instrument = _with_hot_pixels(calibration, sample), calibration.instrument
     frames, valid = calibration.apply(sample)
     if not (calibration.good & (sample[wanted] < calibration.saturation)).any():
@@ -165,7 +167,7 @@ def _with_hot_pixels(calibration: Calibration, sample: NDArray) -> Calibration:
     # At two pixels per λ/D the pixels of an Airy ring also stand out, but within the cutoff.
     beyond = Beyond(good.shape, calibration.instrument.cutoff)
     relief = mean - ndimage.median_filter(mean, 3, mode="mirror")
-    stray = beyond(mean[0]) * relief >= 0.2 * beyond.share * relief**2
+    stray = beyond(mean[0]) * relief >= 0.5 * beyond.share * relief**2
     good[find_spikes(mean, stray & (abs(lasting) > SPIKE_SIGMAS * noise))[1:]] = False
     # A lone pixel stuck at saturation has been filled in above, so it is sought in the raw values.
     clipped = sample >= calibration.saturation

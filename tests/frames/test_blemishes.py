@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from hcbi.errors import InputError
-from hcbi.frames import prepare
+from hcbi.frames import Preparation, prepare
+from hcbi.frames.recording import Recording
 
 Y, X = np.indices((64, 64))
 
@@ -79,3 +80,22 @@ def test_black_frames_leave_the_noise_alone(raw, instrument, kind):
     assert sequence.notes == () and sequence.instrument == instrument
     assert not sequence.valid[black, 52:].any()
     assert sequence.valid[black].any() == (kind == "half")
+
+
+def test_each_frame_has_its_own_mask_across_files(tmp_path, raw, instrument):
+    masks = np.zeros(raw.shape, bool)
+    masks[np.arange(40), 10 + np.arange(40), 8] = True
+    np.save(tmp_path / "masks.npy", masks)
+    for number, part in enumerate(np.split(raw, 2)):
+        np.save(tmp_path / f"part{number}.npy", part)
+    preparation = Preparation(bad_pixels=tmp_path / "masks.npy")
+    recording = Recording.shared(sorted(tmp_path.glob("part*")), instrument, preparation, None)
+    sequence, clean = (
+        recording.load(25, 40),
+        prepare(raw[20:], instrument, Preparation(frames="5:")),
+    )
+    t, y, _ = np.nonzero(clean.valid & ~sequence.valid)
+    assert set(t) == set(range(15)) and len(t) <= 4 * 15
+    assert abs(y - (35 + t)).max() <= 3
+    with pytest.raises(InputError, match="one for each"):
+        prepare(raw[:30], instrument, preparation)
