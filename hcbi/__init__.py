@@ -3,7 +3,7 @@
 The names below are imported on first use, so that the command line starts at once.
 """
 
-from hcbi.lazy import importer
+from hcbi._runtime.lazy import importer
 
 __version__ = "0.1.0"
 
@@ -15,7 +15,7 @@ _HOMES = {
     "Instrument": "instrument",
     "Preparation": "frames",
     "Recurrence": "methods",
-    "Result": "analysis",
+    "Result": "observations.analysis",
     "Rotation": "frames.timeline",
     "Search": "compare",
     "Segments": "frames.timeline",
@@ -32,7 +32,7 @@ _HOMES = {
     "load_instrument": "instrument",
     "load_sequence": "frames",
     "load_settings": "settings",
-    "measure_contrast": "contrast",
+    "measure_contrast": "observations.contrast",
     "run": "pipeline",
     "run_part": "pipeline",
 }

@@ -11,27 +11,27 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hcbi import analysis
-from hcbi.analysis import Result
+from hcbi._runtime.locks import locked
+from hcbi._runtime.mpi import from_lead, leads, together, world
+from hcbi._runtime.storage import State, digest
 from hcbi.compare import Search, assess, snr_map
 from hcbi.compare.stored import read_detections
 from hcbi.errors import InputError
-from hcbi.folder import Folder, read_record
 from hcbi.frames import Preparation, Sequence, prepare
 from hcbi.frames.recording import FilePath, FrameFile, Frames, Recording
 from hcbi.instrument import PRESETS, Instrument, load_instrument
-from hcbi.job import FINDINGS_FILES, Job
-from hcbi.locks import locked
 from hcbi.methods import Method
+from hcbi.observations import analysis
 from hcbi.observations import calibrator as calibration
+from hcbi.observations.analysis import Result
+from hcbi.observations.folder import Folder, read_record
+from hcbi.observations.job import FINDINGS_FILES, Job
 from hcbi.observations.join import Join
 from hcbi.observations.plan import Plan, Segment
 from hcbi.observations.run import Run, files_of_run
 from hcbi.observations.segment import analyse, as_pilot
-from hcbi.ranks import from_lead, leads, together, world
 from hcbi.settings import Settings, load_settings
 from hcbi.simulate import Simulation, simulate, write_observation
-from hcbi.storage import State, digest
 
 DEMO_FILES = ("simulated.fits", "simulated.truth.json", "simulated.instrument.toml")
 DEMO = Simulation(frames=100, layout="demo")

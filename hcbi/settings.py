@@ -12,6 +12,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
+from hcbi._runtime.storage import FORMAT_VERSION
 from hcbi.compare import Search
 from hcbi.errors import InputError
 from hcbi.frames import Preparation
@@ -20,7 +21,6 @@ from hcbi.frames.timeline import Rotation, Segments
 from hcbi.inference.prior_names import PARTS, located
 from hcbi.inference.settings import Inference
 from hcbi.methods import Recurrence, quick_methods
-from hcbi.storage import FORMAT_VERSION
 
 T = TypeVar("T")
 

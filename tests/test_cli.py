@@ -11,8 +11,8 @@ from astropy.table import Table
 
 import hcbi
 from hcbi import cli
-from hcbi.arguments import SIMULATION
-from hcbi.folder import Folder
+from hcbi.cli.arguments import SIMULATION
+from hcbi.observations.folder import Folder
 
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 HCBI = [sys.executable, "-m", "hcbi"]

@@ -9,9 +9,9 @@ from scipy.special import j1
 import hcbi
 from hcbi import cli
 from hcbi.compare import small_sample_snr, snr_map
-from hcbi.diffraction import core_width
 from hcbi.instrument import PRESETS
-from hcbi.pupils import TELESCOPES
+from hcbi.instrument.diffraction import core_width
+from hcbi.instrument.pupils import TELESCOPES
 
 
 @pytest.mark.parametrize("hole", [0, 0.2, 0.45])

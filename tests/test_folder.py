@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hcbi import InputError
-from hcbi.folder import Folder
+from hcbi.observations.folder import Folder
 
 JOB = {"data": {"frames": ["abc"]}, "search": {"outer": float("inf")}, "seed": 1}
 

@@ -11,13 +11,13 @@ from contextlib import contextmanager
 import pytest
 
 from hcbi import InputError
-from hcbi.folder import Folder, read_record
-from hcbi.locks import locked
+from hcbi._runtime.locks import locked
+from hcbi.observations.folder import Folder, read_record
 
 #: As on GPFS, where flock does not reach another node.
 OTHER_NODE = """
 import fcntl, pathlib, sys
-from hcbi.locks import locked
+from hcbi._runtime.locks import locked
 fcntl.flock = lambda *_: None
 with locked(pathlib.Path(sys.argv[1]), busy="taken", shared=sys.argv[2] == "True"):
     print("held", flush=True)

@@ -11,7 +11,7 @@ import pytest
 
 import rqa
 from hcbi import InputError
-from hcbi.frames.memory import require_memory
+from hcbi._runtime.memory import require_memory
 from rqa import memory
 
 GB = 10**9

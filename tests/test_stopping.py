@@ -57,7 +57,9 @@ def words(observation_files, tmp_path):
     [(signal.SIGTERM, 1, 75), (signal.SIGINT, 1, 130), (signal.SIGUSR1, 2, 75)],
 )
 def test_any_stage_of_a_run_stops_and_the_job_resumes(words, tmp_path, number, ranks, code):
-    status, errors = signalled(number, "hcbi", "hcbi.analysis", "survey", *words, ranks=ranks)
+    status, errors = signalled(
+        number, "hcbi", "hcbi.observations.analysis", "survey", *words, ranks=ranks
+    )
     assert status == code and errors.count("the same command resumes") == 1
     assert (tmp_path / "record/run.json").exists() and "Traceback" not in errors
     assert cli.main(words) == 0 and (tmp_path / "candidates.ecsv").exists()

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from hcbi.storage import atomic, digest
+from hcbi._runtime.storage import atomic, digest
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hcbi._runtime.mpi import share
 from hcbi.compare.detection import INNER, Detection, standardise
 from hcbi.compare.regrid import regrid, sample
 from hcbi.errors import InputError
@@ -23,7 +24,6 @@ from hcbi.methods.series import (
     sharp_series,
     time_scatter,
 )
-from hcbi.ranks import share
 from hcbi.skymap import SkyMap
 
 #: A probe's contrast over the noise of the dark-speckle map, which puts it near the threshold.

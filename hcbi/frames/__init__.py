@@ -1,8 +1,8 @@
 """From files to prepared frames."""
 
+from hcbi.frames.files.listing import frame_files
 from hcbi.frames.geometry import crop, resample
 from hcbi.frames.injection import Companion, inject
-from hcbi.frames.listing import frame_files
 from hcbi.frames.loading import count_frames, load_sequence
 from hcbi.frames.preparation import prepare
 from hcbi.frames.sequence import Sequence

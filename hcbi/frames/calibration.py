@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from hcbi.errors import InputError
 from hcbi.frames.columns import ColumnBias
 from hcbi.frames.defects import excess, fill, find_spikes, restore
+from hcbi.frames.files.reading import read_image
 from hcbi.frames.noise import Camera, settle_camera
 from hcbi.frames.photon_transfer import NoiseSample
-from hcbi.frames.reading import read_image
 from hcbi.frames.settings import Preparation
 from hcbi.instrument import Instrument
 

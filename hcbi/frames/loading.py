@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from hcbi.frames.axes import check_time_axis
-from hcbi.frames.clock import read_clock
-from hcbi.frames.listing import FilePaths, Listed
+from hcbi.frames.files.axes import check_time_axis
+from hcbi.frames.files.clock import read_clock
+from hcbi.frames.files.listing import FilePaths, Listed
+from hcbi.frames.files.reading import FrameFiles, recorded_files
 from hcbi.frames.preparation import DEFAULTS, prepare
-from hcbi.frames.reading import FrameFiles, recorded_files
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
 from hcbi.instrument import Instrument

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from hcbi._runtime.memory import require_memory
 from hcbi.errors import InputError
-from hcbi.frames.axes import time_first
 from hcbi.frames.blocks import for_each_block, working_memory
 from hcbi.frames.core import check_core
+from hcbi.frames.files.axes import time_first
+from hcbi.frames.files.reading import FrameFiles, RawFrames, Region
 from hcbi.frames.fourier import regrid, regrid_mask, regrid_variance
 from hcbi.frames.geometry import binned
-from hcbi.frames.memory import require_memory
-from hcbi.frames.reading import FrameFiles, RawFrames, Region
 from hcbi.frames.registration import PEAKS, find_peaks, follow_core, fragmented, matched
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation

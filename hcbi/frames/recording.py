@@ -12,20 +12,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hcbi._runtime.mpi import from_lead, together
+from hcbi._runtime.storage import digest
 from hcbi.errors import InputError
-from hcbi.frames.axes import time_first
-from hcbi.frames.clock import PAUSE_FRAMES, Clock, read_clock
-from hcbi.frames.cubes import Cube, RawFrames
-from hcbi.frames.listing import Listed, as_given, as_names
+from hcbi.frames.files.axes import time_first
+from hcbi.frames.files.clock import PAUSE_FRAMES, Clock, read_clock
+from hcbi.frames.files.cubes import Cube, RawFrames
+from hcbi.frames.files.listing import Listed, as_given, as_names
+from hcbi.frames.files.reading import FrameFiles, cubes_in, recorded_files
+from hcbi.frames.files.stamps import DATED, Stamps
 from hcbi.frames.loading import count_frames, load_sequence
 from hcbi.frames.preparation import prepare
-from hcbi.frames.reading import FrameFiles, cubes_in, recorded_files
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
-from hcbi.frames.stamps import DATED, Stamps
 from hcbi.instrument import Instrument, load_instrument
-from hcbi.ranks import from_lead, together
-from hcbi.storage import digest
 
 FilePath = str | os.PathLike[str]
 Frames = FilePath | Iterable[FilePath] | RawFrames | Sequence

@@ -10,9 +10,9 @@ from hcbi.errors import InputError
 from hcbi.frames.calibration import Calibration, read_calibration
 from hcbi.frames.columns import measure_column_bias
 from hcbi.frames.defects import SPIKE_SIGMAS, excess, find_ceiling, find_spikes, scatter, subsample
+from hcbi.frames.files.reading import Region
 from hcbi.frames.glows import find_glows
 from hcbi.frames.patches import Beyond, find_patches
-from hcbi.frames.reading import Region
 from hcbi.frames.registration import bright_stars, find_peaks, matched, smooth
 from hcbi.frames.settings import Preparation
 from hcbi.frames.stars import Stars

@@ -1,10 +1,10 @@
 """From prepared frames to a posterior of the sky and the wavefront."""
 
+from hcbi._runtime.lazy import importer
 from hcbi.inference.settings import Inference
-from hcbi.lazy import importer
 
 _HOMES = {
-    "Pilot": "pilot",
+    "Pilot": "search.pilot",
     "Reconstruction": "reconstruction",
     "check": "run",
     "draw_prior": "draws",

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, ndimage
 
-from hcbi.inference.evidence import Evidence, Significance, significance
-from hcbi.inference.sources import at_sources
+from hcbi.inference.search.evidence import Evidence, Significance, significance
+from hcbi.inference.search.sources import at_sources
 from hcbi.model.grid import Grid
 from hcbi.model.mean_frame import TAPER, MeanFrame
 from hcbi.model.object import render_slopes

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from hcbi._runtime.mpi import from_lead
+from hcbi._runtime.stopping import asked, stop_if_asked
+from hcbi._runtime.storage import State, read_state, write_state
 from hcbi.errors import InputError
 from hcbi.inference.observed import Observed
 from hcbi.inference.team import Team
-from hcbi.ranks import from_lead
-from hcbi.stopping import asked, stop_if_asked
-from hcbi.storage import State, read_state, write_state
 
 PAUSE_SECONDS = 10.0  # between saves of the hot start, whose rounds are shorter than that
 

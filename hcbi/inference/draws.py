@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
-from hcbi.inference.first_guess import first_guess
 from hcbi.inference.observed import Observed, check, observe
 from hcbi.inference.own_priors import blamed, load_priors
 from hcbi.inference.presets import first_model
+from hcbi.inference.search.first_guess import first_guess
 from hcbi.inference.settings import Inference
 from hcbi.priors import check_operator
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hcbi._runtime.memory import require_memory
+from hcbi._runtime.mpi import on_node
 from hcbi.errors import InputError
 from hcbi.frames import Sequence, crop, resample
-from hcbi.frames.memory import require_memory
 from hcbi.frames.timeline import FEWEST_FRAMES
 from hcbi.inference.settings import Inference
 from hcbi.model.grid import Grid
-from hcbi.ranks import on_node
 
 CHUNK_FRAMES = 150
 LEAST_FIELD = 4.0  # λ/D

@@ -15,13 +15,13 @@ from scipy import ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
 from hcbi.inference import sky_fit
-from hcbi.inference.cooling import Round, Task
-from hcbi.inference.evidence import CORE_SIGMA, RESPONSE, Evidence
-from hcbi.inference.first_guess import Guess, phase_information
-from hcbi.inference.langevin import Chain
 from hcbi.inference.observed import Observed
 from hcbi.inference.own_priors import OwnPriors
 from hcbi.inference.resolved import Resolved
+from hcbi.inference.search.cooling import Round, Task
+from hcbi.inference.search.evidence import CORE_SIGMA, RESPONSE, Evidence
+from hcbi.inference.search.first_guess import Guess, phase_information
+from hcbi.inference.search.langevin import Chain
 from hcbi.model import Screen
 from hcbi.model.fused.convolution import Convolution
 from hcbi.model.fused.optics import unfold_frames

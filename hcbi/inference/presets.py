@@ -10,14 +10,14 @@ import nifty8 as ift
 import numpy as np
 from numpy.typing import NDArray
 
-from hcbi.inference.first_guess import CUTOFF, Guess
-from hcbi.inference.mgvi import Schedule, Steps
 from hcbi.inference.observed import Observed
 from hcbi.inference.own_fit import phase_latents
 from hcbi.inference.own_priors import OwnPriors
+from hcbi.inference.search.first_guess import CUTOFF, Guess
+from hcbi.inference.search.sources import plain_sources
+from hcbi.inference.search.tally import Start
 from hcbi.inference.settings import Inference
-from hcbi.inference.sources import plain_sources
-from hcbi.inference.tally import Start
+from hcbi.inference.variational.mgvi import Schedule, Steps
 from hcbi.model import (
     Grid,
     Model,

@@ -10,21 +10,21 @@ from astropy.io import fits
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from hcbi.diffraction import core_width
+from hcbi._runtime.storage import FORMAT_VERSION, atomic
 from hcbi.frames import Sequence
 from hcbi.inference.calibrator import Near
 from hcbi.inference.checkpoint import State
-from hcbi.inference.evidence import CORE_SIGMA, Evidence, significance
 from hcbi.inference.observed import FAINT, Observed
-from hcbi.inference.pilot import Pilot
+from hcbi.inference.search.evidence import CORE_SIGMA, Evidence, significance
+from hcbi.inference.search.pilot import Pilot
+from hcbi.inference.search.sources import at_sources
 from hcbi.inference.settings import FILES, Inference
 from hcbi.inference.signature import Signature
-from hcbi.inference.sources import at_sources
-from hcbi.inference.summary import parameter_table
+from hcbi.inference.variational.summary import parameter_table
+from hcbi.instrument.diffraction import core_width
 from hcbi.model import Grid
 from hcbi.model.object import sinc_rows
 from hcbi.skymap import SkyMap
-from hcbi.storage import FORMAT_VERSION, atomic
 
 # Errors of the model that remain for a bright source: relative in contrast, and in λ/D.
 CONTRAST_FLOOR, POSITION_FLOOR = 0.015, 0.01

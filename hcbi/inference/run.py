@@ -11,29 +11,30 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from hcbi._runtime.mpi import together
+from hcbi._runtime.progress import Progress
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
-from hcbi.inference import mgvi, presets
+from hcbi.inference import presets
 from hcbi.inference.checkpoint import Checkpoint, State, fingerprint
-from hcbi.inference.first_guess import first_guess
-from hcbi.inference.hot_start import HotStart
 from hcbi.inference.observed import Observed, observe
 from hcbi.inference.observed import check as check_frames
 from hcbi.inference.own_fit import OwnFit, evaluate, filled
 from hcbi.inference.own_priors import OwnPriors, load_priors
-from hcbi.inference.pilot import Pilot
-from hcbi.inference.preconditioner import metric_diagonal
-from hcbi.inference.progress import Progress
 from hcbi.inference.reconstruction import Reconstruction, conclude
+from hcbi.inference.search.first_guess import first_guess
+from hcbi.inference.search.hot_start import HotStart
+from hcbi.inference.search.pilot import Pilot
+from hcbi.inference.search.tally import Start
 from hcbi.inference.settings import Inference
 from hcbi.inference.signature import Signature
-from hcbi.inference.summary import summarise
-from hcbi.inference.tally import Start
 from hcbi.inference.team import Team
+from hcbi.inference.variational import mgvi
+from hcbi.inference.variational.preconditioner import metric_diagonal
+from hcbi.inference.variational.summary import summarise
 from hcbi.model import Grid, Model, ShiftedPoisson
 from hcbi.model.auxiliary import fade
 from hcbi.model.object import render
-from hcbi.ranks import together
 from rqa.parallel import threads
 
 METRIC_WORK = 4.0  # a metric application, in gradients of the hot start

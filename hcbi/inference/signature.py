@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hcbi.inference.langevin import Chain, Chunk
 from hcbi.inference.observed import Observed
+from hcbi.inference.search.langevin import Chain, Chunk
 from hcbi.inference.settings import Inference
 from hcbi.model.detector import LEAST_VARIANCE
 from hcbi.model.fused.optics import fold_frames, unfold_frames

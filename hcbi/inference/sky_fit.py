@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from hcbi.inference.evidence import Evidence, weigh
-from hcbi.inference.langevin import Chain, Chunk
 from hcbi.inference.observed import Observed
+from hcbi.inference.search.evidence import Evidence, weigh
+from hcbi.inference.search.langevin import Chain, Chunk
 from hcbi.model.detector import LEAST_VARIANCE
 from hcbi.model.fused.convolution import Convolution
 from hcbi.model.fused.optics import unfold_frames

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from hcbi.diffraction import core_width
 from hcbi.errors import InputError
 from hcbi.frames import Sequence, crop, resample
 from hcbi.frames.blocks import for_each_block
 from hcbi.frames.defects import fill
+from hcbi.instrument.diffraction import core_width
 from hcbi.methods.background import disc
 from hcbi.skymap import SkyMap
 

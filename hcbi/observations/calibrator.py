@@ -4,15 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hcbi import analysis
+from hcbi._runtime.mpi import from_lead, together
+from hcbi._runtime.stopping import stop_if_asked
+from hcbi._runtime.storage import State, read_state, write_state
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
 from hcbi.frames.recording import FilePath, Frames, Recording
 from hcbi.instrument import Instrument
-from hcbi.ranks import from_lead, together
+from hcbi.observations import analysis
 from hcbi.settings import Settings
-from hcbi.stopping import stop_if_asked
-from hcbi.storage import State, read_state, write_state
 
 FILES = PILOT, CHECKPOINT = "calibrator.h5", "calibrator.checkpoint.h5"
 

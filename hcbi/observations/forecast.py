@@ -8,15 +8,15 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from hcbi import analysis
+from hcbi._runtime.mpi import from_lead, world
+from hcbi._runtime.progress import rehearse
 from hcbi.frames.recording import FilePath, Frames, Recording
-from hcbi.inference.progress import rehearse
 from hcbi.instrument import Instrument
 from hcbi.methods import Method
+from hcbi.observations import analysis
 from hcbi.observations import calibrator as calibration
 from hcbi.observations.plan import Plan
-from hcbi.observations.work import waves
-from hcbi.ranks import from_lead, world
+from hcbi.observations.store import waves
 from hcbi.report.page import Report
 from hcbi.settings import Settings
 from rqa.parallel import threads

@@ -9,21 +9,21 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from hcbi import analysis
-from hcbi.analysis import Result
+from hcbi._runtime.storage import State
 from hcbi.compare import Detection, assess
 from hcbi.compare.detection import FAILED
 from hcbi.compare.regrid import regrid, sample
-from hcbi.diffraction import core_width
 from hcbi.errors import InputError
+from hcbi.instrument.diffraction import core_width
 from hcbi.methods import Method
-from hcbi.observations.derotation import Orientation, turntable
+from hcbi.observations import analysis
+from hcbi.observations.analysis import Result
 from hcbi.observations.plan import Plan, Segment
+from hcbi.observations.rotation.derotation import Orientation, turntable
 from hcbi.observations.segment import detection, unpacked
 from hcbi.observations.stacks import Mean, Sources, Stack, with_points
 from hcbi.settings import METHODS
 from hcbi.skymap import SkyMap
-from hcbi.storage import State
 
 #: Twins of the candidates are injected into at most so many pilot segments.
 TWIN_SEGMENTS = 4

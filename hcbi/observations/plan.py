@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hcbi import analysis
+from hcbi._runtime.mpi import from_lead
+from hcbi._runtime.storage import digest
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
 from hcbi.frames.recording import Recording
 from hcbi.frames.timeline import FEWEST_FRAMES
-from hcbi.ranks import from_lead
+from hcbi.observations import analysis
 from hcbi.settings import Settings
-from hcbi.storage import digest
 
 #: The field's edge turns by at most this many λ/D in a segment, which lowers a peak there by 5%.
 SMEAR = 0.5
@@ -75,7 +75,7 @@ class Plan:
             return self.segments, 0.0
         angles = np.zeros(len(span))
         if settings.rotation.given:
-            from hcbi.observations.angles import frame_angles
+            from hcbi.observations.rotation.angles import frame_angles
 
             angles = frame_angles(recording, settings.rotation)
         sample = self.sample(own)
@@ -141,7 +141,7 @@ def check_still(recording: Recording, settings: Settings, sample: Callable[[], S
     """
     if settings.rotation.given or settings.rotation.still:
         return
-    from hcbi.observations.turning import stated_turn
+    from hcbi.observations.rotation.turning import stated_turn
 
     if turn := stated_turn(recording):
         edge, most = _tolerance(sample(), settings)

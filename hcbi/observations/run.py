@@ -6,26 +6,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from hcbi import analysis, inference
-from hcbi.analysis import Result
+from hcbi import inference
+from hcbi._runtime.memory import require_memory
+from hcbi._runtime.mpi import from_lead, on_node, together
+from hcbi._runtime.stopping import stop_if_asked
+from hcbi._runtime.storage import State, atomic
 from hcbi.errors import InputError
-from hcbi.folder import read_record
 from hcbi.frames import Sequence
-from hcbi.frames.memory import require_memory
 from hcbi.frames.recording import FilePath, Frames, Recording
 from hcbi.inference.settings import FILES
 from hcbi.instrument import Instrument
-from hcbi.job import FINDINGS_FILES, Job
 from hcbi.methods import Method
+from hcbi.observations import analysis
 from hcbi.observations import calibrator as calibration
+from hcbi.observations.analysis import Result
+from hcbi.observations.folder import read_record
+from hcbi.observations.job import FINDINGS_FILES, Job
 from hcbi.observations.join import Join
 from hcbi.observations.plan import Plan
 from hcbi.observations.segment import as_pilot
-from hcbi.observations.work import CHECKPOINT, FOLDER, Store
-from hcbi.ranks import from_lead, on_node, together
+from hcbi.observations.store import CHECKPOINT, FOLDER, Store
 from hcbi.settings import Settings
-from hcbi.stopping import stop_if_asked
-from hcbi.storage import State, atomic
 
 PENDING = "HCBI has not finished: these are the results of the quick methods alone."
 

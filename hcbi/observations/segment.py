@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hcbi import analysis, inference
+from hcbi import inference
+from hcbi._runtime.memory import release_memory
+from hcbi._runtime.mpi import leads, together, world
+from hcbi._runtime.storage import State
 from hcbi.compare import Detection
 from hcbi.compare.candidates import FITTED
 from hcbi.compare.detection import FAILED
 from hcbi.errors import InferenceError, InputError
-from hcbi.frames.memory import release_memory
 from hcbi.methods import Method
 from hcbi.methods.series import aligned_average, core_height, coverage, kept_frames
+from hcbi.observations import analysis
 from hcbi.observations.plan import Plan
-from hcbi.ranks import leads, together, world
 from hcbi.settings import QUICK
 from hcbi.skymap import SkyMap
-from hcbi.storage import State
 
 if TYPE_CHECKING:
     from hcbi.inference.reconstruction import Reconstruction

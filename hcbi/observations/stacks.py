@@ -8,7 +8,7 @@ from hcbi.compare import Detection
 from hcbi.compare.candidates import FITTED, MATCH, POSITION_FLOOR
 from hcbi.compare.detection import INNER, SPECKLE_TAIL
 from hcbi.compare.regrid import sample
-from hcbi.observations.derotation import Orientation
+from hcbi.observations.rotation.derotation import Orientation
 from hcbi.skymap import SkyMap
 
 #: A pixel that a smaller share of the segments shows has noise unlike its ring's, and no answer.

@@ -13,13 +13,13 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
+from hcbi._runtime.mpi import share
+from hcbi._runtime.storage import FORMAT_VERSION
 from hcbi.compare import Findings
 from hcbi.frames import Sequence
 from hcbi.methods.series import aligned_average, kept_frames
-from hcbi.ranks import share
 from hcbi.report import plots, text
 from hcbi.skymap import SkyMap
-from hcbi.storage import FORMAT_VERSION
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from hcbi._runtime.memory import require_memory
 from hcbi.errors import InputError
 from hcbi.frames import Companion
-from hcbi.frames.memory import require_memory
 from hcbi.instrument import Instrument
 from hcbi.simulate.layouts import lay_out
 from hcbi.simulate.settings import Simulation

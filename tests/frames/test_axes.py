@@ -4,8 +4,9 @@ import pytest
 from astropy.io import fits
 
 from hcbi.errors import InputError
-from hcbi.frames import Preparation, axes, prepare
-from hcbi.frames.axes import check_time_axis
+from hcbi.frames import Preparation, prepare
+from hcbi.frames.files import axes
+from hcbi.frames.files.axes import check_time_axis
 from hcbi.frames.loading import count_frames, load_sequence
 
 

@@ -9,9 +9,9 @@ from astropy.io import fits
 from astropy.table import Table
 
 from hcbi.frames import Preparation
-from hcbi.frames.clock import read_clock
+from hcbi.frames.files.clock import read_clock
+from hcbi.frames.files.stamps import Stamps
 from hcbi.frames.recording import Recording
-from hcbi.frames.stamps import Stamps
 
 #: Two seconds before midnight, and the same as an MJD and in seconds since 1970.
 START = datetime(2022, 2, 24, 23, 59, 58)

@@ -9,9 +9,10 @@ import pytest
 from astropy.io import fits
 
 from hcbi.errors import InputError
-from hcbi.frames import Preparation, frame_files, prepare, reading
+from hcbi.frames import Preparation, frame_files, prepare
+from hcbi.frames.files import reading
+from hcbi.frames.files.reading import FrameFiles
 from hcbi.frames.loading import count_frames, load_sequence
-from hcbi.frames.reading import FrameFiles
 
 
 def scaled(raw):

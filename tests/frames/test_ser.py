@@ -6,8 +6,8 @@ import pytest
 
 from hcbi.errors import InputError
 from hcbi.frames import prepare
+from hcbi.frames.files.reading import FrameFiles
 from hcbi.frames.loading import load_sequence
-from hcbi.frames.reading import FrameFiles
 
 #: Noon of 5 May 2019, in 100 ns since the year 1.
 NOON = 636_926_544_000_000_000

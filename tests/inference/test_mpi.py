@@ -67,7 +67,7 @@ def test_a_killed_job_resumes_on_other_ranks(words, alone, tmp_path):
 
 def test_an_error_on_one_rank_ends_the_job(words, tmp_path):
     script = (
-        "import os, hcbi.cli, hcbi.inference.langevin as langevin\n"
+        "import os, hcbi.cli, hcbi.inference.search.langevin as langevin\n"
         "if os.environ['PMI_RANK'] == '1':\n"
         "    langevin.Oscillator.leap = lambda *_: 1 / 0\n"
         "hcbi.cli.main()"

@@ -6,12 +6,13 @@ from astropy.io import fits
 from astropy.table import Table
 from scipy import ndimage
 
-from hcbi.analysis import hcbi_map
 from hcbi.compare import Search
 from hcbi.errors import InputError
 from hcbi.frames import prepare
-from hcbi.inference import Inference, check, reconstruct, sources
+from hcbi.inference import Inference, check, reconstruct
+from hcbi.inference.search import sources
 from hcbi.instrument import PRESETS
+from hcbi.observations.analysis import hcbi_map
 from hcbi.report.reconstruction import figures
 from hcbi.simulate import Simulation, simulate
 from hcbi.skymap import SkyMap

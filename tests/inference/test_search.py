@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from hcbi.inference import Inference, twins, wind
-from hcbi.inference.cooling import Round
-from hcbi.inference.first_guess import first_guess
-from hcbi.inference.langevin import Chain
+from hcbi.inference import Inference
 from hcbi.inference.observed import observe
+from hcbi.inference.search import twins, wind
+from hcbi.inference.search.cooling import Round
+from hcbi.inference.search.first_guess import first_guess
+from hcbi.inference.search.langevin import Chain
 from hcbi.inference.team import Team
 
 

@@ -9,8 +9,8 @@ from astropy.table import Table
 from hcbi import InputError, Preparation, Rotation
 from hcbi.frames.recording import Recording
 from hcbi.instrument import PRESETS
-from hcbi.observations.angle_files import read_angles
-from hcbi.observations.angles import frame_angles
+from hcbi.observations.rotation.angle_files import read_angles
+from hcbi.observations.rotation.angles import frame_angles
 
 ANGLES = [-1.5, 0.25, 12.0]
 

@@ -16,8 +16,9 @@ from astropy.table import Table
 
 import hcbi
 from hcbi import InputError, Segments, Settings, SkyMap, cli
+from hcbi._runtime import progress
 from hcbi.compare.candidates import FITTED
-from hcbi.inference import Pilot, progress
+from hcbi.inference import Pilot
 
 TINY = """methods = "hcbi"
 [preparation]

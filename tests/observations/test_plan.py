@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hcbi.observations.plan import cut, cut_at_pauses
-from hcbi.observations.work import waves
+from hcbi.observations.store import waves
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

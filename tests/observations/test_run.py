@@ -13,8 +13,8 @@ from astropy.io import fits
 
 import hcbi
 from hcbi import InputError, Rotation, Segments, Settings, cli
-from hcbi.folder import locked
 from hcbi.frames import recording
+from hcbi.observations.folder import locked
 
 STILL = Settings(methods="dark-speckle", segments=Segments(length=40, pilot_every=2))
 RESULTS = ("maps/dark-speckle.fits", "candidates.ecsv", "segments.ecsv")

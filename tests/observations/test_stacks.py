@@ -4,7 +4,7 @@ import pytest
 from hcbi.compare import Detection
 from hcbi.compare.detection import GAUSSIAN_TAIL
 from hcbi.compare.regrid import sample
-from hcbi.observations.derotation import Orientation
+from hcbi.observations.rotation.derotation import Orientation
 from hcbi.observations.stacks import Sources, Stack
 
 

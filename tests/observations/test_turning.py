@@ -11,7 +11,7 @@ from astropy.table import Table
 from hcbi import InputError, Preparation, Rotation
 from hcbi.frames.recording import Recording
 from hcbi.instrument import PRESETS
-from hcbi.observations.turning import stated_turn
+from hcbi.observations.rotation.turning import stated_turn
 
 CUBE = np.zeros((4, 8, 8), "u2")
 ESO = "HIERARCH ESO TEL PARANG"

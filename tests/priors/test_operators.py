@@ -12,10 +12,10 @@ from hcbi import priors as p
 from hcbi.errors import InputError
 from hcbi.inference import Inference, check, draw_prior
 from hcbi.inference.gradient import gradient
-from hcbi.inference.langevin import Chunk
 from hcbi.inference.observed import observe
 from hcbi.inference.own_fit import descend, evaluate
 from hcbi.inference.resolved import Resolved
+from hcbi.inference.search.langevin import Chunk
 from hcbi.model.fused.optics import make_optics
 from hcbi.model.operators import Linear, domain
 from hcbi.report.reconstruction import prior_figure

@@ -1,0 +1,1 @@
+"""What any long job needs: MPI, storage, locks, signals, memory and progress."""

@@ -1,0 +1,1 @@
+"""Frames and their time stamps in files of each format."""

@@ -1,0 +1,1 @@
+"""The hot start: a cooled Langevin chain that finds the true wavefront."""

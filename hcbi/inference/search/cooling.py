@@ -1,0 +1,110 @@
+"""The schedule of the hot start.
+
+Descent from a cold start ends in wavefronts that fit the frames nearly as well as the true one
+and are unrelated to it. With the likelihood weakened by a power β, the true one is the only
+minimum deep enough to hold the chain. The stages are:
+
+apart
+    Each chunk has a static phase of its own, and so settles on either twin unhindered.
+guided
+    In place of that, the chunks are given a pilot's static phase, which holds still.
+join
+    The chunks share one static phase and learn the spectrum, until they agree where they meet.
+cool
+    β rises, and sources and the pupil's shading join the fit. If the chunks still disagree, the
+    search starts again, hotter.
+chill
+    β reaches one, on a finer pupil and in all colours, with the floor fitted.
+sky
+    The score is averaged over the chain, with only the unmistakable sources in the model.
+settle, measure
+    Any fainter peaks of that score are fitted too, then averaged. The map stays as it is.
+"""
+
+from enum import Flag, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from hcbi.inference.observed import FAINT, Observed
+from hcbi.inference.search.first_guess import Guess
+
+HOT_STEPS, COLD_STEPS = 40, 20
+APART_ROUNDS, JOIN_ROUNDS, CHILL_ROUNDS, SKY_ROUNDS, SETTLE_ROUNDS = 4, 20, 4, 6, 4
+USUAL_LIFETIME = 4.0  # frames
+
+Span = tuple[float, float]
+
+
+class Task(Flag):
+    """What a round does besides moving the wavefront of each frame."""
+
+    NONE = 0
+    STATIC = auto()  # move one static phase for all chunks
+    SPECTRA = auto()  # learn the spectra
+    SKY = auto()  # fit the sources and the pupil's shading
+    SOURCES = auto()  # add and drop sources
+    COLD = auto()  # use the fine pupil and all colours; while hot, less is enough
+    MAP = auto()  # add to the detection map
+    MEAN = auto()  # add to the mean wavefront
+    MEASURE = auto()  # add to the mean of the sources
+
+
+_FIT = Task.STATIC | Task.SKY
+STAGES = {
+    "apart": Task.NONE,
+    "guided": Task.NONE,
+    "join": Task.STATIC | Task.SPECTRA,
+    "cool": _FIT | Task.SPECTRA | Task.SOURCES,
+    "chill": _FIT | Task.SPECTRA | Task.SOURCES | Task.COLD,
+    "sky": _FIT | Task.COLD | Task.MAP | Task.MEAN | Task.MEASURE,
+    "settle": _FIT | Task.COLD | Task.MEAN,
+    "measure": _FIT | Task.COLD | Task.MEAN | Task.MEASURE,
+}
+
+
+class Round(NamedTuple):
+    """A run of the chain. `floor` is a generous one in units of the halo, or None if fitted."""
+
+    stage: str
+    steps: int
+    beta: float
+    friction: float
+    floor: float | None = None
+
+    def does(self, task: Task) -> bool:
+        """Whether the round's stage has this task."""
+        return task in STAGES[self.stage]
+
+    @property
+    def work(self) -> float:
+        """Roughly, in one-colour gradients."""
+        return self.steps * (2.7 if self.does(Task.COLD) else 1.0)
+
+
+def schedule(
+    observed: Observed, guess: Guess, effort: float, attempt: int, *, guided: bool = False
+) -> list[Round]:
+    """The most rounds that an attempt, counted from 0, may take."""
+    # A generous floor smooths the search. Read noise does that for a faint star.
+    generous = min(observed.brightness / FAINT, 1) * guess.frozen
+    # Slow speckles are seen in more frames, and so freeze at a lower β.
+    slow = max(guess.lifetime / USUAL_LIFETIME, 1) ** 0.7 * (1 + attempt) ** 0.5
+
+    def hot(stage: str, count: float, heat: Span, floor: Span) -> list[Round]:
+        count = max(round(effort * count), 1)
+        betas = np.minimum(np.geomspace(*heat, count) / observed.brightness, 1)
+        floors = generous * np.geomspace(*floor, count)
+        return [Round(stage, HOT_STEPS, b, 0.01, f) for b, f in zip(betas, floors, strict=True)]
+
+    first = ("guided", 5) if guided else ("apart", APART_ROUNDS * (1 + attempt))
+    plan = hot(*first, (0.04 / slow, 0.046 / slow), (0.62, 0.62))
+    plan += hot("join", JOIN_ROUNDS, (0.052 / slow, 0.066 / slow), (0.58, 0.5))
+    plan += hot("cool", 4, (0.075 / slow, 0.25), (0.38, 0.07))
+    count = max(round(1.5 * np.log(1 / plan[-1].beta)), 2)
+    betas = np.geomspace(plan[-1].beta, 1, count + 1)[1:]
+    plan += [Round("chill", COLD_STEPS, beta, 0.07, 0.035 * generous) for beta in betas]
+    plan += [Round("chill", COLD_STEPS, 1.0, 0.05)] * max(round(effort * CHILL_ROUNDS), 1)
+    plan += [Round("sky", COLD_STEPS, 1.0, 0.05)] * max(round(effort * SKY_ROUNDS), 2)
+    plan += [Round("settle", COLD_STEPS, 1.0, 0.05)] * max(round(effort * SETTLE_ROUNDS), 1)
+    return plan + [Round("measure", COLD_STEPS, 1.0, 0.05)] * 2

@@ -1,0 +1,112 @@
+"""Point sources: found at peaks of the score, and moved by Newton steps on it.
+
+Sources are rows of (dx, dy, contrast), with offsets from the star in pixels.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from hcbi.inference.observed import Observed
+from hcbi.inference.search.evidence import CORE_SIGMA, Evidence, Significance, significance, weigh
+from hcbi.inference.search.first_guess import Guess
+from hcbi.model.fused.convolution import Convolution
+from hcbi.model.grid import Grid
+from hcbi.model.object import render, render_slopes
+
+TRIAL_ABOVE, MEASURE_ABOVE = 3.5, 4.5  # S/N in the mean frame, and in the finished map
+MOST_SOURCES = 100
+BROAD_SIGMA = 5.0  # λ/D
+LEAST_GAIN, MOST_GAIN = 2.0, 12.0
+
+
+def thresholds(guess: Guess) -> tuple[float, float]:
+    """The S/N for a source to enter the model: in the mean frame, and later in the score.
+
+    A false source can take a static speckle's place and then look ever more significant, so only
+    unmistakable ones enter. But in long exposures the static aberration mimics whatever is late.
+    """
+    return (4.4, 4.5) if guess.blurred else (10.0, 8.0)
+
+
+def at_sources(image: NDArray, sources: NDArray) -> NDArray:
+    """A smooth image's values at the sources."""
+    places = sources.T[1::-1] + len(image) // 2
+    return ndimage.map_coordinates(image, places, order=1, mode="nearest")
+
+
+def newton_step(sources: NDArray, evidence: Evidence, grid: Grid) -> NDArray:
+    """The change of the sources that would fit best if the wavefront held still."""
+    sampling, (up, across) = grid.instrument.sampling, render_slopes(sources, grid.side)
+    # A floor that is not yet right would otherwise pull on every source through its halo.
+    score = evidence.score - ndimage.gaussian_filter(evidence.score, BROAD_SIGMA * sampling)
+    step = (up @ score * across).sum(-1) / at_sources(evidence.information, sources)[:, None]
+    sharpness = 0.5 * (sources[:, 2:] / (CORE_SIGMA * sampling)) ** 2
+    step[:, :2] /= sharpness
+    return step
+
+
+def move(sources: NDArray, step: NDArray) -> NDArray:
+    """The sources after a step, which may at most halve a contrast or shift by 0.3 pixels."""
+    moved = sources + step.clip(-0.3, 0.3)
+    moved[:, 2] = np.maximum(moved[:, 2], sources[:, 2] / 2)
+    return moved
+
+
+def hasten(step: NDArray, pace: NDArray) -> NDArray:
+    """Each source's new pace: the signed factor by which to lengthen its `newton_step`.
+
+    The wavefront absorbs part of a source, nearly all in long exposures, so plain steps fall
+    short. A source speeds up while its contrast keeps moving one way.
+    """
+    way = np.where(step[:, 2] < 0, -1, 1)
+    return way * (abs(pace) * np.where(way * pace > 0, 1.35, 0.4)).clip(LEAST_GAIN, MOST_GAIN)
+
+
+def revise(
+    sources: NDArray, found: Significance, grid: Grid, inner_radius: float, least: float
+) -> tuple[NDArray[np.bool_], NDArray]:
+    """Which of the sources to keep, and new ones where the residual's S/N exceeds `least`."""
+    sampling = grid.instrument.sampling
+    places = sources[:, 0] + 1j * sources[:, 1]
+    height = sources[:, 2] / at_sources(found.error, sources) + at_sources(found.residual, sources)
+    keep = height > min(least / 2, 4)
+    keep &= grid.searched(places.real, places.imag, inner_radius)
+    # Of two that have drifted together the older stays.
+    keep &= ~np.tril(abs(places[:, None] - places) < 0.7 * sampling, -1).any(1)
+    pixels = np.arange(grid.side) - grid.side // 2
+    snr = np.where(grid.searched(pixels, pixels[:, None], inner_radius), found.residual, 0)
+    peaks = snr == ndimage.maximum_filter(snr, 2 * round(1.5 * sampling) + 1)
+    # The rings and speckles of a bright source vanish once it is fitted, so the bright go first.
+    peaks &= snr > max(least, 0.15 * snr.max())
+    y, x = np.array(sorted(np.argwhere(peaks), key=lambda at: -snr[*at]), int).reshape(-1, 2).T
+    contrast = 0.8 * (snr * found.error)[y, x]
+    new = np.column_stack([x - grid.side // 2, y - grid.side // 2, contrast])
+    apart = (abs((new[:, 0] + 1j * new[:, 1])[:, None] - places) > 1.2 * sampling).all(1)
+    return keep, new[apart][: MOST_SOURCES - keep.sum()]
+
+
+def plain_sources(observed: Observed, guess: Guess, inner_radius: float, least: float) -> NDArray:
+    """The sources that stand out in the mean frame, with an S/N above `least`.
+
+    They are in the model from the start, or the static aberration would learn to mimic them.
+    """
+    grid, convolution, sources = observed.grid, Convolution(observed.grid), np.zeros((0, 3))
+    core = grid.radius < 0.8
+    psf = guess.psf * observed.image[core].sum() / guess.psf[core].sum()
+    spectrum, weight = convolution.spectrum(psf), observed.weight.sum(0)
+    # In a smooth halo the sources raise the very scatter that judges them, so they are fitted on
+    # trial first. Among speckles that would peel off the speckles.
+    trial = min(least, TRIAL_ABOVE) if guess.blurred else least
+    for last in np.arange(10) >= 7:
+        companions = convolution.frames(spectrum * convolution.transfer(render(sources, grid.side)))
+        residual = observed.image - companions - psf
+        residual -= observed.profile(np.clip(residual, -psf, psf))[grid.rings]
+        precision = weight / (psf.clip(0) + grid.read_variance)
+        cubes = (x[None] for x in (psf, precision * residual, precision))
+        evidence = Evidence(*weigh(convolution, *cubes))
+        sources = move(sources, newton_step(sources, evidence, grid))
+        found = significance(evidence, grid, absorbed=False)
+        keep, new = revise(sources, found, grid, inner_radius, trial)
+        sources = np.vstack([sources[keep], new[: 0 if last else 1 + int(keep.sum())]])
+    return sources[sources[:, 2] > least * at_sources(found.error, sources)]

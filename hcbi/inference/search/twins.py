@@ -1,0 +1,100 @@
+"""The sign ambiguity of Sec. 4.1: a phase φ(u) and its twin -φ(-u) give the same PSF.
+
+Stretches of frames settle on either twin, and the walls between them fit badly and barely move.
+Since the likelihood cannot tell, frames can be turned over at no cost; the even part of the
+static aberration, which all must share, says which.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from hcbi.inference.search.langevin import Chain, Chunk
+from hcbi.model.atmosphere import hartley
+from hcbi.model.grid import Grid
+
+LEAST_EVIDENCE = 6.0  # (static even phase / moving phase)², summed over modes
+
+
+def twin(screen: NDArray, grid: Grid) -> NDArray:
+    """-φ(-u) of periodic screens, (..., y, x), about the pupil's centre."""
+    return -np.roll(screen[..., ::-1, ::-1], (grid.pupil, grid.pupil), (-2, -1))
+
+
+def _lit(screen: NDArray, grid: Grid) -> NDArray:
+    return screen * np.pad(grid.aperture / grid.aperture.max(), (0, grid.screen - grid.pupil))
+
+
+def _fine(screen: NDArray, grid: Grid) -> NDArray:
+    """Without the few low orders, which would otherwise decide every correlation."""
+    return _lit(screen - ndimage.gaussian_filter(screen, grid.cells / 13, mode="wrap"), grid)
+
+
+def _turn(chunk: Chunk, frames: NDArray[np.bool_], static: NDArray, grid: Grid) -> None:
+    field, velocity = chunk.moving.field, hartley(chunk.moving.velocity)
+    field[frames] = twin(field[frames] + static, grid) - static
+    velocity[frames] = twin(velocity[frames], grid)
+    hartley(velocity)
+
+
+def align_frames(chain: Chain) -> int:
+    """Turn over the frames whose even phase opposes the static one. Return how many."""
+    grid, noise = chain.grid, chain.moving_power.mean(0) + 1
+
+    def align(chunk: Chunk) -> int:
+        static = chain.static_of(chunk).field
+        even = _lit(static - twin(static, grid), grid) / 2
+        probe = _lit(hartley(hartley(even.copy()) / noise), grid)
+        evidence = np.vdot(even, probe)
+        if evidence < LEAST_EVIDENCE:
+            return 0
+        seen = (
+            1
+            + np.tensordot(chunk.moving.field[: chunk.length], probe.astype(np.float32)) / evidence
+        )
+        wrong = ndimage.gaussian_filter1d(seen, 1.5, mode="nearest") < 0
+        if wrong.any():
+            pad = grid.period - chunk.length
+            padded = np.roll(np.pad(wrong, (pad // 2, pad - pad // 2), "edge"), -(pad // 2))
+            _turn(chunk, padded, static, grid)
+        return int(wrong.sum())
+
+    return chain.team.sum(chain.team.map(align, chain.chunks))
+
+
+def join(chain: Chain) -> None:
+    """Bring all chunks to one twin, and give them the mean of their static phases."""
+    grid, team = chain.grid, chain.team
+    means = [c.static.field + c.moving.field[: c.length].mean(0) for c in chain.chunks]
+    even: NDArray = np.array(team.gather([_fine(m - twin(m, grid), grid).ravel() for m in means]))
+    majority = np.linalg.eigh(even @ even.T)[1][:, -1]
+    for chunk in chain.chunks:
+        if majority[chunk.index] * majority[0] < 0:
+            _turn(chunk, np.ones(grid.period, bool), np.zeros_like(chunk.static.field), grid)
+            chunk.static.field = twin(chunk.static.field, grid)
+    chain.static.field = team.sum(chunk.static.field for chunk in chain.chunks) / grid.chunks
+    chain.joined = True
+
+
+def ends(chain: Chain) -> NDArray:
+    """The fine moving phase of each chunk's first two and last two frames, (4, chunk, cell)."""
+    grid, team = chain.grid, chain.team
+    mean = team.sum(chunk.moving.field[: chunk.length].sum(0) for chunk in chain.chunks)
+
+    def of(chunk: Chunk) -> list[NDArray]:
+        screens = chunk.moving.field[: chunk.length][[0, 1, -2, -1]] - mean / grid.frames
+        return [_fine(screen, grid).ravel() for screen in screens]
+
+    return np.stack(team.gather(team.map(of, chain.chunks)), 1)
+
+
+def agreement(ends: NDArray) -> float:
+    """How well neighbouring chunks agree on the moving phase where they meet, from 0 to 1.
+
+    They never see each other's frames or moving phase, so they agree only through the truth: this
+    is about the square of their correlation with it. It allows for the phase's own change from
+    frame to frame.
+    """
+    first, second, penultimate, last = ends / (np.linalg.norm(ends, axis=-1)[..., None] + 1e-30)
+    within = np.mean([(first * second).sum(1), (penultimate * last).sum(1)])
+    return float(np.mean((last[:-1] * first[1:]).sum(1)) / max(within, 0.1))

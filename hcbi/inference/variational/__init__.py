@@ -1,0 +1,1 @@
+"""The paper's variational inference, which gives the posterior."""

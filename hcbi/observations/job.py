@@ -1,0 +1,169 @@
+"""A job's life in its folder: what it is made from, and what it leaves there.
+
+Under MPI every rank of `comm` calls everything here, and its first alone writes.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from threadpoolctl import threadpool_limits
+
+from hcbi._runtime.mpi import from_lead, leads
+from hcbi._runtime.storage import digest
+from hcbi.compare import Detection
+from hcbi.frames.recording import FilePath, Recording
+from hcbi.frames.settings import CALIBRATION_FILES
+from hcbi.inference.prior_names import PARTS
+from hcbi.observations.analysis import Result
+from hcbi.observations.folder import Folder, versions
+from hcbi.report.page import Report
+from hcbi.settings import Settings
+from rqa.parallel import threads
+
+#: What `Job.publish` writes.
+FINDINGS_FILES = (
+    "maps",
+    "pictures",
+    "candidates.ecsv",
+    "limits.ecsv",
+    "residuals.json",
+    "report.html",
+)
+
+
+@dataclass(eq=False)
+class Job:
+    """A job on the files in `inputs`. `listings` holds its settings as text, by file name."""
+
+    folder: Folder
+    inputs: list[FilePath]
+    listings: Mapping[str, str]
+    comm: Any
+    title: str | None = None
+    finished: bool = False
+
+    @classmethod
+    def on_frames(
+        cls,
+        command: Mapping[str, Any],
+        recording: Recording,
+        output: FilePath,
+        files: Iterable[str],
+        settings: Settings,
+        comm: Any,
+        *,
+        grows: bool = False,
+    ) -> Self:
+        """A job that may write `files` in `output`. If it `grows`, it may add to an earlier one."""
+
+        def folder() -> Folder:
+            described: dict[str, Any] = asdict(settings)
+            data: dict[str, Any] = {"frames": recording.digests} | command.get("data", {})
+            for name in CALIBRATION_FILES:
+                path = described["preparation"].pop(name)
+                data[name] = path and digest(path)
+            # Priors that are known by what they compute may move, or be renamed.
+            described["inference"] |= dict.fromkeys(PARTS if "priors" in data else ())
+            span = recording.span
+            described["preparation"]["frames"] = {"start": span.start, "stop": span.stop}
+            # No segment's result depends on its angle, so a wrong one can be mended afterwards.
+            described["rotation"] = settings.rotation.given
+            instrument = recording.instrument.describe()
+            described = {**command, "data": data, "instrument": instrument, **described}
+            growing = ("data.frames", "preparation.frames.stop", "rotation") if grows else ()
+            made = Folder(output, described, files, growing=growing)
+            made.check()
+            return made
+
+        instrument = recording.instrument.to_toml()
+        listings = {"settings.toml": settings.to_toml(), "instrument.toml": instrument}
+        return cls(from_lead(comm, folder), [f.path for f in recording.files], listings, comm)
+
+    @property
+    def path(self) -> Path:
+        """Of the folder."""
+        return self.folder.path
+
+    @contextmanager
+    def started(self, *, shared: bool = False, **facts: Any) -> Iterator[None]:
+        """Take the folder and record the job; if the block succeeds, record that it finished.
+
+        A `shared` job does only a part of the work, beside others like it.
+        """
+        start = time.monotonic()
+        facts |= {"files": list(map(os.path.abspath, self.inputs)), "title": self.title}
+        if not shared:
+            facts |= {"ranks": self.comm.size if self.comm else 1, "threads": threads()}
+        listings = {f"record/{name}": listing for name, listing in self.listings.items()}
+        # BLAS sums in another order on more threads, and would change the results.
+        with (
+            self.holding(self.folder.claimed(listings, shared=shared, **facts)),
+            threadpool_limits(1),
+        ):
+            self.finished = self.on_lead(lambda: bool(self.folder.record.get("finished")))
+            yield
+            if not shared:
+                seconds = round(time.monotonic() - start, 1)
+                self.on_lead(lambda: self.folder.note(finished=True, seconds=seconds))
+
+    @contextmanager
+    def holding(self, lock: AbstractContextManager) -> Iterator[None]:
+        """The first rank holds `lock` for the block."""
+        with ExitStack() as stack:
+            self.on_lead(stack.enter_context, lock)
+            yield
+
+    def on_lead(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call on the first rank. All get the result, or its bad input or file error."""
+        return from_lead(self.comm, function, *arguments)
+
+    def say(self, words: str) -> None:
+        """Tell the user how the job stands."""
+        if leads(self.comm):
+            print(words, file=sys.stderr, flush=True)
+
+    def publish(
+        self, result: Result, maps: Mapping[str, Detection] | None = None, **shown: Any
+    ) -> None:
+        """Write the maps, tables, pictures and report.
+
+        `maps` are written in place of the findings' own, and `shown` are fields of the `Report`.
+        """
+        findings = result.findings
+        names = [Path(path).name for path in self.inputs] or ["prepared frames"]
+        title = ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
+        used = "\n".join(f"{name} {version}" for name, version in versions().items())
+        report = Report(
+            findings=findings,
+            title=self.title or title,
+            notes=result.notes,
+            segments=result.segments,
+            listings={**self.listings, "versions": used},
+            **shown,
+        )
+        products = {name: Detection(sky) for name, sky in findings.products.items()}
+        pictures = report.pictures(self.comm)
+        findings.candidates.meta["notes"] = list(result.notes)
+        if "orientation" in findings.candidates.meta:
+            findings.limits.meta["orientation"] = findings.candidates.meta["orientation"]
+
+        def write() -> None:
+            for name, detection in {**findings.detections, **products, **(maps or {})}.items():
+                detection.write(self.path / "maps" / f"{name}.fits")
+            for name, picture in pictures.items():
+                self.folder.write(f"pictures/{name}.png", picture)
+            self.folder.write("candidates.ecsv", findings.candidates)
+            self.folder.write("limits.ecsv", findings.limits)
+            if result.segments is not None:
+                self.folder.write("segments.ecsv", result.segments)
+            statistics = asdict(findings.residuals) | {"weight": findings.weights}
+            self.folder.write("residuals.json", statistics)
+            self.folder.write("report.html", report.html(pictures))
+
+        self.on_lead(write)
