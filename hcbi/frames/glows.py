@@ -12,6 +12,9 @@ from hcbi.frames.registration import find_peaks, smooth
 
 #: A blob is judged if it stands this many times the roughness of its surroundings above them.
 PROMINENCE = 6
+#: A speckle that has lasted for a short sequence stays below the first prominence, and flickers by
+#: more than the second share of its light.
+ABOVE_SPECKLES, STEADY = 12, 0.2
 #: It is a glow if it follows under this share of the star's changes, by so many standard errors.
 FOLLOWS, SIGMAS = 0.35, 6
 #: The least flicker, and motion along x and y in λ/D, of the star that can be compared with.
@@ -57,6 +60,7 @@ def find_glows(frames: NDArray, read_noise: float, sampling: float) -> NDArray[n
         # A speckle of a steady star also seems to move. The star itself is then never quiet.
         quiet = mean[blob.place] < mean[star.place] / 2 or _is_noise(blob)
         suspect = apart and quiet and not found[blob.place] and _stands_still(blob, star, usable)
+        suspect = suspect and not _may_be_speckle(blob, mean)
         if suspect and not _sharpens(frames, blob, star, sampling):
             found |= _extent(mean, blob, star)
     return found
@@ -68,7 +72,17 @@ def _peaks(mean: NDArray, width: float) -> list[tuple[int, int]]:
     y, x = np.nonzero((relief > 0) & (relief == ndimage.maximum_filter(relief, int(4 * width) | 1)))
     highest = np.argsort(-relief[y, x])[:MOST_BLOBS]
     places = zip(y[highest].tolist(), x[highest].tolist(), strict=True)
-    return [at for at in places if relief[at] > PROMINENCE * scatter(relief[_box(at, 16 * width)])]
+    return [at for at in places if _stands_out(relief, at, width, PROMINENCE)]
+
+
+def _stands_out(relief: NDArray, place: tuple[int, int], width: float, times: float) -> bool:
+    return relief[place] > times * scatter(relief[_box(place, 16 * width)])
+
+
+def _may_be_speckle(blob: _Blob, mean: NDArray) -> bool:
+    flickers = blob.changes[:, 0].std() > max(STEADY, CLEAR / 2 * blob.noise[0])
+    relief = _relief(mean, blob.width)
+    return flickers and not _stands_out(relief, blob.place, blob.width, ABOVE_SPECKLES)
 
 
 def _relief(image: NDArray, width: float) -> NDArray:

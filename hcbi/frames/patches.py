@@ -83,7 +83,7 @@ def find_patches(
 def _clipped_core(
     light: NDArray, noise: NDArray, found: NDArray, good: NDArray, cutoff: float
 ) -> NDArray[np.bool_]:
-    """Those of the patches that the brightest light surrounds. Saturation gives a core edges."""
+    """The patches that the brightest light surrounds. Saturation gives a core edges."""
     labels, rest = ndimage.label(found)[0], good & ~found
     rims = np.where(rest, ndimage.grey_dilation(labels, footprint=BESIDE), 0)
     if not len(numbers := np.unique(rims[rims > 0])):
@@ -118,6 +118,7 @@ def _sharp(
     signal = seen - 1.5 * beyond.share * total(deviation**2)
     implied = (seen > 0.6 * expected) & (seen < 2 * expected)
     implied &= signal > SIGMAS * np.sqrt(abs(expected) * variance)
+    bordering = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
     outside = np.where(labels, 0, ndimage.grey_dilation(labels, footprint=BESIDE)).ravel()
     rims = np.bincount(outside, abs(relief).ravel(), len(sizes))
     rims = rims / np.bincount(outside, minlength=len(sizes)).clip(1)
@@ -142,6 +143,9 @@ def _sharp(
         # A strong patch rings. Its neighbours wait for the next pass, in which it is gone.
         loud = abs(stray[box][inside]).max() > 0.3 * loudest[box][inside].max()
         high = np.median(heights) > LEAST_EDGE * np.median(doubt[box][edge])
+        # At the border a speckle gets a kink from the mirroring transform, and has a short rim.
+        faint = np.median(heights) < 2 * np.median(light[box][outside])
+        high &= not (small and faint and label in bordering)
         if high and (cliff or (soft and implied[label] and loud)):
             yield box, inside
 

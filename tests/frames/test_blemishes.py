@@ -8,6 +8,8 @@ import pytest
 from hcbi.errors import InputError
 from hcbi.frames import Preparation, prepare
 from hcbi.frames.recording import Recording
+from hcbi.instrument import PRESETS
+from hcbi.simulate import Simulation, simulate
 
 Y, X = np.indices((64, 64))
 
@@ -57,6 +59,13 @@ def test_counters_are_masked(raw, instrument, place):
     assert_same_star(prepare(spoiled, instrument), prepare(raw, instrument))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_row_of_unlike_numbers_that_never_change_is_masked(raw, instrument, seed):
+    spoiled = raw.copy()
+    spoiled[:, 0, :20] = np.random.default_rng(seed).integers(0, 65535, 20)
+    assert_same_star(prepare(spoiled, instrument), prepare(raw, instrument))
+
+
 def test_cluster_at_two_pixels_per_resolution_element(airy, camera, instrument):
     coarse = replace(instrument, pixel_scale=instrument.resolution / 2.1)
     light = 5e4 * (airy([(32, 32)] * 30, sampling=2.1) + 0.02 * airy([(45.5, 20.5)], sampling=2.1))
@@ -99,3 +108,22 @@ def test_each_frame_has_its_own_mask_across_files(tmp_path, raw, instrument):
     assert abs(y - (35 + t)).max() <= 3
     with pytest.raises(InputError, match="one for each"):
         prepare(raw[:30], instrument, preparation)
+
+
+@pytest.mark.parametrize(("seed", "start"), [(32, 40), (33, 80), (39, 120)])
+def test_speckles_that_last_for_a_short_sequence_are_no_blemish(seed, start):
+    camera = replace(PRESETS["forerunner"], pixel_scale=7.46, read_noise=3.0)
+    air = Simulation(
+        frames=160,
+        side=48,
+        modes=200,
+        seed=seed,
+        wind=2,
+        rotation=60,
+        companions=((-70, 95, 2e-2),),
+    )
+    raw = simulate(air, camera).frames[start : start + 40]
+    searched, trusted = (
+        prepare(raw, camera, Preparation(find_hot_pixels=x)) for x in (True, False)
+    )
+    np.testing.assert_array_equal(searched.valid, trusted.valid)
