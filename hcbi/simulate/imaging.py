@@ -16,6 +16,7 @@ class Imager:
 
     The PSF is computed on twice the frame's field, so that a companion brings its own halo into
     the frame, and only as finely as the optics need. The pixels' grid is reached in Fourier space.
+    The `dispersion` is the offset of the band's red end from its blue one, as dx + i dy in mas.
 
     Attributes
     ----------
@@ -24,7 +25,12 @@ class Imager:
     """
 
     def __init__(
-        self, instrument: Instrument, side: int, companions: Iterable[Companion], least_cells: int
+        self,
+        instrument: Instrument,
+        side: int,
+        companions: Iterable[Companion],
+        least_cells: int,
+        dispersion: complex = 0,
     ) -> None:
         self._side = side
         across = 2 * side / instrument.sampling
@@ -33,9 +39,8 @@ class Imager:
         self._samples = min(2 * side, 2 * int(np.ceil(across / (1 - band / 2))))
 
         # Enough colours that a speckle at the frame's edge is drawn as a streak, not as dots.
-        nodes, weights = np.polynomial.legendre.leggauss(
-            int(2.5 + band * across / 2) if band else 1
-        )
+        streak = band * across / 2 + abs(dispersion) / instrument.resolution
+        nodes, weights = np.polynomial.legendre.leggauss(int(2.5 + streak) if band else 1)
         wavelengths = instrument.wavelength + instrument.bandwidth * nodes / 2
         pupil = hcipy.make_pupil_grid(self.cells, instrument.diameter)
         spacing = 2 * side * instrument.pixel_scale * MAS / self._samples
@@ -43,13 +48,15 @@ class Imager:
             [self._samples] * 2, spacing * self._samples, has_center=True
         )
         self._pupil = pupil
+        tilt = MAS * (dispersion.real * pupil.x + dispersion.imag * pupil.y)
         self._colours = [
             (
                 np.float32(2 * np.pi / wavelength),
+                np.asarray(node / 2 * tilt, np.float32).reshape(self.cells, self.cells),
                 hcipy.MatrixFourierTransform(pupil, focal.scaled(2 * np.pi / wavelength)),
                 np.float32(weight / 2 * (spacing / wavelength / pupil.delta[0]) ** 2),
             )
-            for wavelength, weight in zip(wavelengths, weights, strict=True)
+            for node, wavelength, weight in zip(nodes, wavelengths, weights, strict=True)
         ]
         # The peak of a perfect PSF, for a pupil of one open cell.
         self._perfect = sum(weight for *_, weight in self._colours) * pupil.delta[0] ** 4
@@ -75,8 +82,8 @@ class Imager:
         """The PSF of a (y, x) pupil. Over an endless field it would sum to Σ amplitude²."""
         psf = np.zeros(self._samples**2, np.float32)
         wave = np.empty(path.shape, np.complex64)
-        for wavenumber, transform, weight in self._colours:
-            phase = wavenumber * path
+        for wavenumber, tilted, transform, weight in self._colours:
+            phase = wavenumber * (path + tilted)
             wave.real, wave.imag = amplitude * np.cos(phase), amplitude * np.sin(phase)
             field = np.asarray(transform.forward(hcipy.Field(wave.ravel(), self._pupil)))
             psf += weight * (field.real**2 + field.imag**2)

@@ -128,7 +128,9 @@ def simulate(
     if reach > side / 2:
         raise InputError(f"the companions need a side of {2 * reach + 1:.0f} pixels, not {side}")
 
-    imager = Imager(instrument, side, companions, int(2.5 * np.sqrt(simulation.modes)) + 8)
+    dispersion = simulation.dispersion * np.exp(1j * np.radians(simulation.dispersion_angle))
+    least_cells = int(2.5 * np.sqrt(simulation.modes)) + 8
+    imager = Imager(instrument, side, companions, least_cells, dispersion)
     cells = imager.cells
     pitch = instrument.diameter / cells
     aperture = _aperture(instrument, simulation.vanes / 100, cells, vanes)

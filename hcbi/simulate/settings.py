@@ -20,6 +20,8 @@ _REAL = {
     "photons": (0, 1e10),
     "vanes": (0, 100),
     "scintillation": (0, 1),
+    "dispersion": (0, 1000),
+    "dispersion_angle": (-360, 360),
     "exposure": (0.01, 1e4),
     "rotation": (-1e4, 1e4),
 }
@@ -59,6 +61,9 @@ class Simulation:
         Width in cm of two vanes that the instrument does not mention.
     scintillation : float
         Relative variance of the intensity in the pupil.
+    dispersion, dispersion_angle : float
+        The length in mas of the star's spectrum across the band, and the direction of its red end
+        in degrees from +x towards +y.
     exposure : float, optional
         Of a frame, in ms, in place of the instrument's frame time.
     rotation : float
@@ -84,6 +89,8 @@ class Simulation:
     photons: float = 1.4e5
     vanes: float = 0.0
     scintillation: float = 0.0
+    dispersion: float = 0.0
+    dispersion_angle: float = 0.0
     exposure: float | None = None
     rotation: float = 0.0
     layout: str = "none"

@@ -177,3 +177,16 @@ def test_a_growing_parallactic_angle_turns_the_sky_from_y_towards_x(tmp_path):
     misfit = abs(turning.frames - still.frames).max((1, 2)) / still.frames.max()
     assert misfit[0] > 0.02 and misfit[1] < 0.002
     assert list(np.loadtxt(write_observation(turning, tmp_path / "a")["angles"])) == [0, 10]
+
+
+def test_dispersion_draws_the_star_out_along_its_angle():
+    camera = replace(PRESETS["forerunner"], bandwidth=5e-9, read_noise=0.0, bias=0.0)
+    calm = Simulation(frames=1, side=96, seeing=0.01, static=0, polish=0, jitter=0, photons=1e9)
+    plain, drawn = (
+        np.fft.fft2(simulate(replace(calm, dispersion=mas, dispersion_angle=90), camera).frames[0])
+        for mas in (0, 20)
+    )
+    # A streak of length L multiplies the spectrum by sinc(L f) along it, and by one across it.
+    cycles = np.fft.fftfreq(96, camera.pixel_scale)[:14]
+    np.testing.assert_allclose(abs(drawn / plain)[:14, 0], np.sinc(20 * cycles), atol=0.02)
+    np.testing.assert_allclose(abs(drawn / plain)[0, :14], 1, atol=0.02)
