@@ -4,7 +4,7 @@ import numpy as np
 from conditions import cached, options, varied
 
 from hcbi import Search, Settings, detect
-from hcbi.observations.analysis import NOT_FOUND
+from hcbi.observations.result import NOT_FOUND
 
 LEVELS = (0.01, 0.1, 0.5)
 

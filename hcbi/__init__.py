@@ -5,7 +5,7 @@ The names below are imported on first use, so that the command line starts at on
 
 from hcbi._runtime.lazy import importer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Companion": "frames",
@@ -15,7 +15,7 @@ _HOMES = {
     "Instrument": "instrument",
     "Preparation": "frames",
     "Recurrence": "methods",
-    "Result": "observations.analysis",
+    "Result": "observations.result",
     "Rotation": "frames.timeline",
     "Search": "compare",
     "Segments": "frames.timeline",

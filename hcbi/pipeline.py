@@ -5,7 +5,7 @@ Under MPI every rank calls them with the same arguments and gets the same result
 
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -13,24 +13,25 @@ from threadpoolctl import threadpool_limits
 
 from hcbi._runtime.locks import locked
 from hcbi._runtime.mpi import from_lead, leads, together, world
-from hcbi._runtime.storage import State, digest
+from hcbi._runtime.storage import digest
 from hcbi.compare import Search, assess, snr_map
 from hcbi.compare.stored import read_detections
 from hcbi.errors import InputError
 from hcbi.frames import Preparation, Sequence, prepare
-from hcbi.frames.recording import FilePath, FrameFile, Frames, Recording
-from hcbi.instrument import PRESETS, Instrument, load_instrument
+from hcbi.frames.recording import FilePath, Frames, Recording
+from hcbi.instrument import PRESETS, Instrument
 from hcbi.methods import Method
-from hcbi.observations import analysis
 from hcbi.observations import calibrator as calibration
-from hcbi.observations.analysis import Result
-from hcbi.observations.folder import Folder, read_record
+from hcbi.observations.folder import Folder
 from hcbi.observations.job import FINDINGS_FILES, Job
-from hcbi.observations.join import Join
-from hcbi.observations.plan import Plan, Segment
-from hcbi.observations.run import Run, files_of_run
-from hcbi.observations.segment import analyse, as_pilot
-from hcbi.settings import Settings, load_settings
+from hcbi.observations.join import join_segments
+from hcbi.observations.opening import files_of_run, learn_optics, open_run, reopen_run, started
+from hcbi.observations.plan import Plan
+from hcbi.observations.publishing import join_and_publish, previewer, publish
+from hcbi.observations.result import Result
+from hcbi.observations.segment import analyse_in_turn
+from hcbi.observations.store import Store
+from hcbi.settings import Settings
 from hcbi.simulate import Simulation, simulate, write_observation
 
 DEMO_FILES = ("simulated.fits", "simulated.truth.json", "simulated.instrument.toml")
@@ -50,13 +51,13 @@ def run(
 ) -> Result:
     """Take frames to maps, candidates and a report.
 
-    Frames beyond ``settings.segments.length``, or with parallactic angles, are analysed in segments
-    and joined.
+    Frames beyond ``settings.segments.length``, or with pauses or parallactic angles, are analysed
+    in segments and joined.
 
     Parameters
     ----------
-    frames : path, iterable of paths, or Sequence
-        Files or folders of frames that follow one another, or frames that are already prepared.
+    frames : path, iterable of paths, array, or Sequence
+        Files or folders of frames, raw frames (time, y, x) in ADU, or frames that are prepared.
     instrument : Instrument or path, optional
         Or the name of a preset. A Sequence brings its own.
     output : path
@@ -65,7 +66,7 @@ def run(
     settings : Settings, optional
     own_methods : mapping of str to Method, optional
         Further methods by name. Each takes a Sequence and returns an image.
-    calibrator : path, iterable of paths, or Sequence, optional
+    calibrator : like `frames`, optional
         Frames of another star, from which HCBI learns the static aberration first.
     title : str, optional
         Names the data in the report. By default the names of the files.
@@ -75,10 +76,17 @@ def run(
     InputError
         For bad input, or a folder that is not this job's. Nothing is written then.
     """
-    settings, own = settings or Settings(), own_methods or {}
-    checked = Run.of(frames, instrument, output, settings, own, calibrator, world())
-    checked.job.title = title
-    return checked.whole()
+    comm, settings = world(), settings or Settings()
+    # Open the files, check the job on some of the frames, and cut them into segments.
+    job, plan, star = open_run(frames, instrument, output, settings, own_methods, calibrator, comm)
+    job.title = title
+    with started(job, plan):
+        # Another star's frames may teach HCBI the optics.
+        learned = learn_optics(job, plan, star)
+        # Each segment's frames are prepared, and every method makes a map of them.
+        outcomes = Store(job.path, plan).analysed(learned, comm, previewer(job, plan))
+        # The maps are added up, combined and searched, and the report is written.
+        return join_and_publish(job, plan, outcomes)
 
 
 def run_part(
@@ -96,7 +104,7 @@ def run_part(
 
     The other arguments are those of `run`, which then finishes the job. Parts may run at once.
     """
-    settings, own, comm = settings or Settings(), own_methods or {}, world()
+    settings, comm = settings or Settings(), world()
     if not 0 <= part < parts:
         raise InputError(f"there is no part {part} of {parts}; they are counted from 0")
     from_lead(comm, Folder(output, {}, files_of_run(settings)).check_names)
@@ -104,33 +112,17 @@ def run_part(
         # In turn, so that only the first part has to open the files.
         with ExitStack() as turn:
             from_lead(comm, turn.enter_context, locked(Path(output, "record/.planning")))
-            checked = Run.of(frames, instrument, output, settings, own, calibrator, comm)
-            running.enter_context(checked.started(shared=True))
-        checked.work(slice(part, None, parts))
+            inputs = frames, instrument, output, settings, own_methods, calibrator
+            job, plan, star = open_run(*inputs, comm)
+            running.enter_context(started(job, plan, shared=True))
+        Store(job.path, plan).work(learn_optics(job, plan, star), slice(part, None, parts), comm)
 
 
 def join(output: FilePath) -> Result:
     """Join the segments that have finished in the folder of a `run`, which may still be going."""
-    comm, kept = world(), Path(output, "record")
-
-    def recorded() -> Run:
-        record = read_record(output)
-        if "plan" not in record:
-            raise InputError(f"{output} is not the folder of a run")
-        settings = load_settings(kept / "settings.toml")
-        files = [FrameFile(*file) for file in record["plan"]["files"]]
-        frames = "{start}:{stop}".format(**record["job"]["preparation"]["frames"])
-        preparation = replace(settings.preparation, frames=frames)
-        recording = Recording(files, load_instrument(str(kept / "instrument.toml")), preparation)
-        plan = Plan(recording, settings, [Segment(*cut) for cut in record["plan"]["cuts"]])
-        if not plan.joined:
-            raise InputError(f"the frames of {output} are analysed in one piece: nothing to join")
-        listings = {n: (kept / n).read_text("utf-8") for n in ("settings.toml", "instrument.toml")}
-        folder = Folder(output, record["job"], ())
-        return Run(Job(folder, record["files"], listings, None, record["title"]), plan, {})
-
     with threadpool_limits(1):
-        return from_lead(comm, lambda: recorded().join())
+        job, plan = reopen_run(output, world())
+        return join_and_publish(job, plan, Store(job.path, plan).outcomes())
 
 
 def detect(
@@ -143,25 +135,11 @@ def detect(
     """What `run` finds in a prepared sequence, with no files written."""
     settings, own, comm = settings or Settings(), own_methods or {}, world()
     recording = Recording.shared(sequence, None, settings.preparation, comm)
-    plan, learned = Plan.shared(recording, settings, own, {}, comm), {}
-    if not plan.joined:
-        analysis.check(sequence, settings, own, comm)
+    plan = Plan.shared(recording, settings, own, comm)
+    star = calibrator and calibration.load(calibrator, None, settings, comm)[0]
     with threadpool_limits(1):
-        if calibrator is not None:
-            star, _ = calibration.load(calibrator, None, settings, comm)
-            learned = calibration.pilot(star, settings, None, comm)
-        if not plan.joined:
-            survey = analysis.survey(sequence, settings, own, comm)
-            fit = analysis.reconstruct(sequence, settings, None, comm, pilot=as_pilot(learned))
-            return analysis.conclude(sequence, settings, survey, fit)
-        joining, piloted = Join(plan, own), State()
-        for index, segment in enumerate(plan.segments):
-            if is_pilot := plan.pilot_of(index) == index:
-                piloted = {}
-            state = analyse(plan, index, own, comm, pilot=learned | piloted)
-            piloted = state.get("pilot", {}) if is_pilot else piloted
-            joining.add(segment, state)
-        return joining.conclude().result
+        learned = calibration.learn(star, settings, None, comm)
+        return join_segments(plan, analyse_in_turn(plan, comm, learned=learned)).result
 
 
 def demo(output: FilePath, settings: Settings = DEMO_SETTINGS) -> Result:
@@ -221,7 +199,7 @@ def compare_maps(
     listing = "".join(f"{key} = {value}\n" for key, value in settings.items() if value is not None)
     job = Job(folder, paths, {"settings.txt": listing}, comm)
     with job.started():
-        job.publish(result)
+        publish(job, result)
         for name, detection in result.findings.detections.items():
             job.on_lead(snr_map(detection.snr).write, job.path / "small-sample" / f"{name}.fits")
     return result

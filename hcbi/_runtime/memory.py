@@ -7,20 +7,15 @@ import platform
 from hcbi.errors import InputError
 from rqa.memory import available_memory
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
-
 
 def release_memory() -> None:
-    """Hand freed memory back to the system, and from now on every large array as it is freed.
+    """Hand freed memory back to the system.
 
-    glibc otherwise moves cubes of frames into its heap, whose holes grow from segment to segment.
+    glibc moves cubes of frames into its heap, whose holes would grow from segment to segment.
     """
-    gc.collect()  # operators and figures hold their arrays in cycles
+    gc.collect()  # Operators and figures hold their arrays in cycles.
     if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 8 << 20)
-        libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
-        libc.malloc_trim(0)
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def require_memory(needed: float, job: str, advice: str, *, ranks: int = 1) -> None:

@@ -1,6 +1,10 @@
-"""Work and errors shared between MPI ranks. `comm` is None for a single process."""
+"""Work and errors shared between MPI ranks and threads, with no effect on the results.
 
-from collections.abc import Callable, Iterator, Sequence
+`comm` is None for a single process.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from platform import node
 from typing import Any, TypeVar
@@ -60,3 +64,45 @@ def share(jobs: Sequence[Callable[[], T]], comm: Any) -> list[T]:
         mine = [job() for job in jobs[comm.rank :: comm.size]]
     parts = comm.allgather(mine)
     return [parts[index % comm.size][index // comm.size] for index in range(len(jobs))]
+
+
+def on_threads(job: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """`map` on this process's threads."""
+    from rqa.parallel import threads
+
+    with ThreadPoolExecutor(threads()) as pool:
+        return list(pool.map(job, items))
+
+
+class Team:
+    """The ranks of a communicator, each with so many `threads`, at one calculation."""
+
+    def __init__(self, comm: Any = None, threads: int = 1) -> None:
+        self.comm, self.threads, self.leads = comm, threads, leads(comm)
+        self._pool = ThreadPoolExecutor(threads)
+
+    def close(self) -> None:
+        """End the threads."""
+        self._pool.shutdown()
+
+    def part(self, count: int) -> range:
+        """This rank's consecutive part of `count` jobs."""
+        if self.comm is None:
+            return range(count)
+        each, more = divmod(count, self.comm.size)
+        start = self.comm.rank * each + min(self.comm.rank, more)
+        return range(start, start + each + (self.comm.rank < more))
+
+    def map(self, job: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """Run this rank's jobs on its threads."""
+        return list((self._pool.map if self.threads > 1 else map)(job, items))
+
+    def sum(self, parts: Iterable[Any]) -> Any:
+        """Add the parts of all ranks, in an order that does not depend on who holds which."""
+        from nifty8.utilities import allreduce_sum  # Slow to import, and only HCBI needs it.
+
+        return allreduce_sum(parts, self.comm)
+
+    def gather(self, parts: list[T]) -> list[T]:
+        """The parts of all ranks in order, on every rank."""
+        return parts if self.comm is None else sum(self.comm.allgather(parts), [])

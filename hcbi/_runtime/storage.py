@@ -7,16 +7,19 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from hcbi.errors import InputError
+
+T = TypeVar("T")
 
 #: Arrays, numbers and text by name, and further states.
 State = dict[str, Any]
 
 #: Stored in every file. It rises when a file's layout changes.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @contextmanager
@@ -93,6 +96,14 @@ def read_state(path: str | os.PathLike[str]) -> State:
         raise InputError(f"{path} is damaged; delete it to start again ({error})") from None
 
 
+def format_of(path: str | os.PathLike[str]) -> int:
+    """The format of a file that `read_state` can read."""
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
+        return int(file.attrs["format"])
+
+
 def _to_group(group: Any, state: State) -> None:
     for name, value in state.items():
         if isinstance(value, dict):
@@ -101,6 +112,23 @@ def _to_group(group: Any, state: State) -> None:
             group[name] = value.encode(errors="backslashreplace").decode()
         elif value is not None:
             group[name] = value
+
+
+def as_state(record: Any) -> State:
+    """The fields of a dataclass, and of those within it, as `write_state` takes them."""
+    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    return {name: as_state(x) if is_dataclass(x) else x for name, x in values.items()}
+
+
+def from_state(kind: type[T], state: State) -> T:
+    """Undo `as_state`. Fields that the state lacks take their defaults."""
+    values = {}
+    for name, hint in get_type_hints(kind).items():
+        if name in state:
+            inner = next(filter(is_dataclass, (hint, *get_args(hint))), None)
+            nested = isinstance(inner, type) and isinstance(state[name], dict)
+            values[name] = from_state(inner, state[name]) if nested else state[name]  # type: ignore[arg-type]
+    return kind(**values)
 
 
 def digest(path: str | os.PathLike[str], *, whole: bool = True) -> str:

@@ -33,6 +33,8 @@ SIMULATION = {
     "photons": (float, "electrons per frame from the star (1.4e5)"),
     "vanes": (float, "width in cm of two vanes that the instrument does not mention (0)"),
     "scintillation": (float, "relative variance of the intensity in the pupil (0)"),
+    "dispersion": (float, "length in mas of the star's spectrum across the band (0)"),
+    "dispersion_angle": (float, "of its red end, in degrees from +x towards +y (0)"),
     "exposure": (float, "in ms (the instrument's frame time)"),
     "rotation": (float, "of the field, in degrees per second (0)"),
 }
@@ -79,7 +81,8 @@ def make_parser() -> argparse.ArgumentParser:
             "NAME": "writes NAME.fits and its truth",
             "PNG": "the picture to write",
         }[output]
-        needed = name != "run"  # which has a dry run
+        # A dry run needs no folder.
+        needed = name != "run"
         sub.add_argument("-o", "--output", type=Path, required=needed, metavar=output, help=where)
         return sub.add_argument
 

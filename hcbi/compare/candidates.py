@@ -4,51 +4,33 @@ from collections.abc import Mapping
 
 import numpy as np
 from astropy.table import Table
-from numpy.typing import NDArray
 
+from hcbi.compare.fitted import Measurement
 from hcbi.compare.peaks import Peak
 from hcbi.compare.products import TIMES
 from hcbi.compare.regrid import sample
 from hcbi.compare.snr import paper_snr, small_sample_snr
 from hcbi.skymap import SkyMap
-
-#: Registration and interpolation leave this error in a position, in λ/D.
-POSITION_FLOOR = 0.007
-#: A fitted source within this many λ/D of a peak is that peak.
-MATCH = 0.7
-FITTED = [f"{name}{end}" for name in ("dx_mas", "dy_mas", "contrast") for end in ("", "_err")]
+from hcbi.skymap.sources import FITTED
 
 
 def candidate_table(
-    peaks: list[Peak],
-    photometry: tuple[NDArray, NDArray],
-    maps: Mapping[str, SkyMap],
-    *,
-    fitted: Table | None = None,
+    peaks: list[Peak], measurements: list[Measurement], maps: Mapping[str, SkyMap]
 ) -> Table:
-    """One row a peak of ``maps["combined"]``; docs/detections.md explains the columns.
-
-    `photometry` holds the contrasts and their errors. A source in `fitted` that matches a peak
-    replaces its position and contrast.
-    """
-    combined = maps["combined"]
-    unit = combined.sampling * combined.pixel_scale
-    places = np.array([peak.offset for peak in peaks], complex)
-    errors = np.hypot([peak.error for peak in peaks], POSITION_FLOOR * unit)
-    table = Table([places.real, errors, places.imag, errors, *photometry], names=FITTED)
-    origin = np.full(len(peaks), "combined")
-    if fitted is not None and len(peaks):
-        for source in fitted:
-            distances = abs(places - complex(source["dx_mas"], source["dy_mas"]))
-            if distances.min() < MATCH * unit and origin[row := distances.argmin()] != "hcbi":
-                table[row], origin[row] = [source[name] for name in FITTED], "hcbi"
+    """One row for each peak of ``maps["combined"]``; docs/detections.md explains the columns."""
+    combined, places = maps["combined"], np.array([peak.offset for peak in peaks], complex)
+    rows = [
+        (one.place.real, one.place_error, one.place.imag, one.place_error, *one[2:4])
+        for one in measurements
+    ]
+    table = Table(np.array(rows, float).reshape(-1, len(FITTED)), names=FITTED)
     _add_polar(table, combined)
     if combined.orientation:
         table.meta["orientation"] = combined.orientation
     table["false_alarm"] = np.array([peak.false_alarm for peak in peaks])
     table["snr"] = np.array([peak.snr for peak in peaks])
     table["snr_small_sample"] = np.array([small_sample_snr(combined, place) for place in places])
-    table["measured_by"] = origin
+    table["measured_by"] = np.array([one.origin for one in measurements], "U8")
     for name, sky in maps.items():
         if name != "combined" and TIMES not in name:
             table[f"snr_{name}"] = sample(sky, places)

@@ -10,10 +10,10 @@ from astropy.table import Table, vstack
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from hcbi.compare.candidates import MATCH
 from hcbi.compare.combination import combine
 from hcbi.compare.detection import Detection
 from hcbi.compare.findings import Findings, limit_map
+from hcbi.compare.fitted import MATCH
 from hcbi.compare.peaks import find_peaks
 from hcbi.compare.regrid import sample
 from hcbi.compare.sensitivity import scatter_places

@@ -48,12 +48,12 @@ class Detection:
         return float(self.tail < SPECKLE_TAIL)
 
     def without(self, pixels: NDArray[np.bool_]) -> Self:
-        """With no answer at `pixels`."""
+        """This detection with no answer at `pixels`."""
         snr = self.snr.like(np.where(pixels, np.nan, self.snr.values))
         return replace(self, snr=snr, patch=None)
 
     def patched(self, pixels: NDArray[np.bool_], other: "Detection") -> Self:
-        """With the answer of `other` at `pixels`."""
+        """This detection with the answer of `other` at `pixels`."""
         snr, error = self.snr.like(np.where(pixels, other.snr.values, self.snr.values)), None
         if self.contrast_error and other.contrast_error:
             errors = other.contrast_error.values, self.contrast_error.values
@@ -61,7 +61,7 @@ class Detection:
         return replace(self, snr=snr, contrast_error=error, patch=(pixels, other))
 
     def on(self, grid: SkyMap) -> Self:
-        """The same on other pixels."""
+        """This detection on the pixels of `grid`."""
         snr = regrid(self.snr, grid)
         if self.contrast_error is None:
             return replace(self, snr=snr)
@@ -72,7 +72,7 @@ class Detection:
         return replace(self, snr=snr.like(values), contrast_error=error)
 
     def standardised(self) -> Self:
-        """With the mean and the variance that the map itself shows at each radius set to 0, 1."""
+        """Set the mean and the variance that the map itself shows at each radius to 0 and 1."""
         snr, noise = standardise(self.snr, least=self.least_noise)
         error = self.contrast_error and snr.like(self.contrast_error.values * noise)
         return replace(self, snr=snr, contrast_error=error)
@@ -95,7 +95,8 @@ class Detection:
 
 def hcbi_tail(agreement: float, *, faint: bool = False) -> float:
     """The tail expected of HCBI's map. A wavefront that is only partly found leaves speckles."""
-    if np.isnan(agreement):  # long exposures, where there is no telling
+    # In long exposures there is no telling.
+    if np.isnan(agreement):
         return SPECKLE_TAIL / 4
     most = (0.25 if faint else 0.75) * SPECKLE_TAIL
     return float(np.interp(agreement, (0.35, 0.5), (most, GAUSSIAN_TAIL)))

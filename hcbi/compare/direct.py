@@ -19,8 +19,10 @@ from hcbi.skymap import SkyMap
 
 #: Static speckles, which the mean frame keeps, stay below this S/N.
 LEAST_SNR = 10
+#: Coma or the low-wind effect raise a lobe within so many λ/D, of up to this contrast.
+FIRST_RING, LOBE = 2.2, 0.5
 #: The share of a contrast that stays uncertain, as when the field turns a little.
-CONTRAST_FLOOR = 0.02
+LEAST_CONTRAST_ERROR = 0.02
 #: With this share of its core missing, a source is fitted as well.
 MISSING = 0.03
 #: What a map makes of a source is off by this many λ/D for all of its core that is missing.
@@ -35,18 +37,21 @@ def plain_peaks(average: SkyMap, coverage: SkyMap) -> list[Peak]:
     if stars is None:
         return []
     # The frames are registered on one of the stars, which need not be the one that is fitted first.
-    nearest = abs(stars.places - complex(*average.star)).argmin()
-    if nearest:
-        fluxes = np.roll(np.append(1, stars.contrasts), -nearest)
-        stars = _fit(average, coverage, np.roll(stars.places, -nearest), fluxes[1:] / fluxes[0])
+    stars = stars.seen_from(complex(*average.star))
     chances = np.isfinite(average.values).sum() / average.sampling**2
     snrs = stars.contrasts / stars.contrast_errors
     # The noise is known from few speckles, and a speckle's brightness has an exponential tail.
     local = special.stdtr(np.maximum(stars.freedom - 1, 1), -snrs) + np.exp(-1 - snrs)
-    errors = np.hypot(stars.contrast_errors, CONTRAST_FLOOR * stars.contrasts)
+    errors = np.hypot(stars.contrast_errors, LEAST_CONTRAST_ERROR * stars.contrasts)
     columns = (stars.offsets * average.pixel_scale, stars.offset_errors * average.pixel_scale)
     rows = zip(*columns, snrs, stars.contrasts, errors, -np.expm1(-chances * local), strict=True)
     return [Peak(*row) for row in rows]
+
+
+def may_be_lobe(peak: Peak, average: SkyMap) -> bool:
+    """Whether one of the `plain_peaks` could be a part of the star's first ring."""
+    near = abs(peak.offset) < FIRST_RING * average.sampling * average.pixel_scale
+    return near and peak.flux < LOBE
 
 
 def beside_masks(
@@ -72,7 +77,7 @@ def beside_masks(
         return peak, contrast, error
     place, doubt = (x[0] * average.pixel_scale for x in (stars.offsets, stars.offset_errors))
     doubt = np.hypot(doubt, LEAK * DISPLACEMENT * missing * unit)
-    spread = np.hypot(spread, np.hypot(CONTRAST_FLOOR, LEAK * missing) * fitted)
+    spread = np.hypot(spread, np.hypot(LEAST_CONTRAST_ERROR, LEAK * missing) * fitted)
     return replace(peak, offset=place, error=doubt), fitted, spread
 
 

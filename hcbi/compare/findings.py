@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from hcbi.compare.candidates import candidate_table
 from hcbi.compare.combination import Combination, combine
 from hcbi.compare.detection import INNER, Detection
-from hcbi.compare.direct import beside_masks, plain_peaks
+from hcbi.compare.direct import beside_masks, may_be_lobe, plain_peaks
+from hcbi.compare.fitted import GOOD_FIT, MATCH, Measurement, best_measurement, fitted_sources
 from hcbi.compare.peaks import Peak, find_peaks
 from hcbi.compare.photometry import contrasts
 from hcbi.compare.products import paper_products
@@ -22,6 +23,9 @@ from hcbi.errors import InputError
 from hcbi.methods.recurrence import MEASURES
 from hcbi.methods.rings import ring_quantiles
 from hcbi.skymap import SkyMap
+
+#: Registration and interpolation leave this error in a peak's position, in λ/D.
+LEAST_PEAK_ERROR = 0.007
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,13 +71,17 @@ class Search:
             )
 
     def peaks(
-        self, detection: Detection, psf: SkyMap | None = None, known: Sequence[Peak] = ()
+        self,
+        detection: Detection,
+        psf: SkyMap | None = None,
+        known: Sequence[Peak] = (),
+        fitted: SkyMap | None = None,
     ) -> list[Peak]:
         """The significant peaks of a standardised map, brightest first, besides those `known`."""
         searched = self.field(detection.snr)
         significance = Significance(detection, searched)
-        risk = self.false_alarm
-        return find_peaks(detection, significance, searched, false_alarm=risk, psf=psf, known=known)
+        others: dict = {"psf": psf, "known": known, "fitted": fitted}
+        return find_peaks(detection, significance, searched, false_alarm=self.false_alarm, **others)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +118,7 @@ def assess(
     *,
     survey: Injectable | None = None,
     fitted: Table | None = None,
+    fit_chi2: float = math.nan,
     hcbi_object: SkyMap | None = None,
     seed: int = 0,
 ) -> Findings:
@@ -122,7 +131,10 @@ def assess(
     survey : Survey, optional
         Of the frames, if they are at hand. It gives the star's image, and calibrates contrasts.
     fitted : astropy.table.Table, optional
-        HCBI's point sources, which measure the candidates that they match.
+        HCBI's point sources, which measure the candidates that they match, unless the other
+        methods contradict them.
+    fit_chi2 : float, optional
+        The χ² per pixel of HCBI's fit. If it is high, the other methods measure all that they see.
     hcbi_object : SkyMap, optional
         What enters the geometric mean with SFI, in place of HCBI's detection map.
     seed : int
@@ -132,7 +144,15 @@ def assess(
         names = ", ".join(detections)
         raise InputError(f"no map rises at a companion ({names}), or the frames are too small")
     search.check(combination.detection.snr)
-    peaks, photometry = _sources(combination, search, survey, seed)
+    fits = fitted_sources(fitted) if fitted is not None else []
+    good = fits if fit_chi2 <= GOOD_FIT else []
+    peaks, measurements = _sources(combination, search, survey, seed, good)
+    if fitted is not None and peaks:
+        others = {name: one for name, one in detections.items() if name != "hcbi"}
+        quick = _sources(combine(others) if others else None, search, survey, seed)[1]
+        grid = combination.detection.snr
+        options = {"chi2": fit_chi2, "resolution": grid.sampling * grid.pixel_scale}
+        measurements = [best_measurement(one, fits, quick, **options) for one in measurements]
     places = np.array([peak.offset for peak in peaks], complex)
     everything = {"combined": combination.detection, **detections}
     maps = {name: detection.snr for name, detection in everything.items()}
@@ -142,7 +162,7 @@ def assess(
         everything,
         products,
         weights,
-        candidate_table(peaks, photometry, maps | products, fitted=fitted),
+        candidate_table(peaks, measurements, maps | products),
         _limits(everything, search),
         Residuals.of(maps | products, places),
         search,
@@ -150,25 +170,43 @@ def assess(
 
 
 def _sources(
-    combination: Combination, search: Search, survey: Injectable | None, seed: int
-) -> tuple[list[Peak], tuple[NDArray, NDArray]]:
-    """The sources to list, brightest first, and their contrasts with the errors of those."""
-    if survey is None:
-        peaks = search.peaks(combination.detection)
-        return peaks, contrasts(combination, peaks, None, seed=seed)
-    frames = survey.average, survey.coverage
-    plain = [peak for peak in plain_peaks(*frames) if peak.false_alarm <= search.false_alarm]
-    peaks = search.peaks(combination.detection, survey.average, plain)
-    photometry = contrasts(combination, peaks, survey, seed=seed, avoid=[p.offset for p in plain])
+    combination: Combination | None,
+    search: Search,
+    survey: Injectable | None,
+    seed: int,
+    fits: Sequence[Measurement] = (),
+) -> tuple[list[Peak], list[Measurement]]:
+    """The sources to list, brightest first: those plain in the mean frame, and the map's.
+
+    `fits` are the sources in HCBI's model.
+    """
+    frames = (survey.average, survey.coverage) if survey else None
+    grid = combination.detection.snr if combination else frames and frames[0]
+    unit = grid.sampling * grid.pixel_scale if grid else np.nan
+
+    def is_modelled(peak: Peak) -> bool:
+        return any(abs(peak.offset - fit.place) < MATCH * unit for fit in fits)
+
+    plain: list[Peak] = []
+    if frames:
+        plain = [peak for peak in plain_peaks(*frames) if peak.false_alarm <= search.false_alarm]
+        plain = [peak for peak in plain if is_modelled(peak) or not may_be_lobe(peak, frames[0])]
     rows = [(p, p.flux, p.noise) for p in plain if search.inner <= abs(p.offset) <= search.outer]
-    unit = survey.average.sampling * survey.average.pixel_scale
-    for measured in zip(peaks, *photometry, strict=True):
-        row = beside_masks(*measured, plain, *frames)
-        # A source shows on both sides of a mask that covers its middle.
-        if all(abs(row[0].offset - other[0].offset) > 0.7 * unit for other in rows):
-            rows.append(row)
-    fluxes, errors = np.array([row[1:] for row in rows], float).reshape(-1, 2).T
-    return [row[0] for row in rows], (fluxes, errors)
+    if combination and search.field(combination.detection.snr).any():
+        share = combination.shares.get("hcbi") if all(map(is_modelled, plain)) else None
+        fitted = None if share is None else combination.detection.snr.like(share)
+        peaks = search.peaks(combination.detection, frames and frames[0], plain, fitted)
+        avoid = [peak.offset for peak in plain]
+        photometry = contrasts(combination, peaks, survey, seed=seed, avoid=avoid)
+        for measured in zip(peaks, *photometry, strict=True):
+            row = beside_masks(*measured, plain, *frames) if frames else measured
+            # A source shows on both sides of a mask that covers its middle.
+            if all(abs(row[0].offset - other[0].offset) > MATCH * unit for other in rows):
+                rows.append(row)
+    return [row[0] for row in rows], [
+        Measurement(peak.offset, math.hypot(peak.error, LEAST_PEAK_ERROR * unit), contrast, error)
+        for peak, contrast, error in rows
+    ]
 
 
 def limit_map(detection: Detection, search: Search) -> SkyMap:

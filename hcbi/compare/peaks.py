@@ -16,6 +16,8 @@ from hcbi.skymap import SkyMap
 
 #: Two peaks nearer than this many λ/D are one source.
 RESOLVED = 1.1
+#: A fitted star still disturbs the map within so many λ/D.
+DISTURBED = 4.0
 #: From a source, in λ/D.
 DISTANCES = np.arange(0, 60, 0.25)
 
@@ -52,12 +54,14 @@ def find_peaks(
     false_alarm: float,
     psf: SkyMap | None = None,
     known: Sequence[Peak] = (),
+    fitted: SkyMap | None = None,
 ) -> list[Peak]:
     """The peaks in `searched` whose false-alarm probability is at most `false_alarm`.
 
     Going from the brightest down, each source's own rings and speckles count as further noise for
     the fainter ones, around it and opposite it. They are measured on `psf`, the star's image.
-    The sources that are `known` already come first, and are left out of the result.
+    The sources that are `known` already come first, and are left out of the result. `fitted` is
+    the share of the map that comes from a model with those, and so is free of their rings.
     """
     snr = detection.snr
     unit = snr.sampling * snr.pixel_scale
@@ -85,8 +89,11 @@ def find_peaks(
     if known and detection.contrast_error:
         # A bright star's speckles are suppressed as those of the first are, which the map shows.
         nodes, left, _ = ring_quantiles(noise.values, snr.radii, width=1.0)
-        suppressed = np.maximum(_wings(psf, speckles=False), np.interp(DISTANCES, nodes, left))
-        leaks += sum(leak(peak, suppressed) for peak in known)
+        suppressed, rings = np.interp(DISTANCES, nodes, left), _wings(psf, speckles=False)
+        clean = np.nan_to_num(sample(fitted, places, order=1)) if fitted else 0.0
+        for peak in known:
+            ringed = 1 - clean * (abs(places - peak.offset) > DISTURBED * unit)
+            leaks += np.maximum(leak(peak, suppressed), ringed**2 * leak(peak, rings))
     widened = np.sqrt(noises**2 + leaks)
     for i in np.argsort(-fluxes, kind="stable"):
         place = complex(places[i])

@@ -11,12 +11,12 @@ from hcbi.compare.regrid import sample
 from hcbi.compare.sensitivity import Injectable, is_apart, room
 from hcbi.skymap import SkyMap
 
-#: What is left of the methods' non-linearity, as a share of the contrast, with and without twins.
+#: What is left of the methods' non-linearity, as a share of the contrast, with and without probes.
 CALIBRATED, UNCALIBRATED = 0.03, 0.15
-#: The twins' own noise raises a contrast's error by this factor.
-TWIN_NOISE = 1.25
-#: The most twins of one source.
-TWINS = 3
+#: The probes' own noise raises a contrast's error by this factor.
+PROBE_NOISE = 1.25
+#: The most probes of one source.
+PROBES = 3
 
 
 def contrasts(
@@ -29,7 +29,7 @@ def contrasts(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The contrasts, and their errors, of peaks of the combined map; NaN without a sensitivity.
 
-    The quick methods are not quite linear. So, given the `survey`, twins of each source are
+    The quick methods are not quite linear. So, given the `survey`, probes of each source are
     injected at its separation and contrast, and what the methods make of them corrects it.
     They keep clear of the places to `avoid`.
     """
@@ -41,7 +41,7 @@ def contrasts(
     if survey is not None:
         gains, checked = _gains(combination, survey, places, fluxes.clip(0, 1), avoid, seed)
     gains, checked = np.where(gains > 0, gains, 1), np.where(gains > 0, checked, 0)
-    noises = noises * np.interp(checked, (0, 1), (1, TWIN_NOISE))
+    noises = noises * np.interp(checked, (0, 1), (1, PROBE_NOISE))
     systematic = np.interp(checked, (0, 1), (UNCALIBRATED, CALIBRATED))
     return fluxes / gains, np.hypot(noises, systematic * fluxes) / gains
 
@@ -54,7 +54,7 @@ def _gains(
     avoid: Sequence[complex],
     seed: int,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The contrast that the combination reads for each source's twins, over their true one.
+    """The contrast that the combination reads for each source's probes, over their true one.
 
     Also the share of each source's signal that comes from the methods so checked.
     """
@@ -63,20 +63,20 @@ def _gains(
         name: np.nan_to_num(sample(grid.like(share), places, order=1))
         for name, share in combination.shares.items()
     }
-    twins, owners = _twins(grid, places, avoid, np.random.default_rng([seed, 2]))
+    probes, owners = _probes(grid, places, avoid, np.random.default_rng([seed, 2]))
     # A method that is not rerun, for its cost or its small share, is taken to be linear.
-    names = [n for n in shares if n in survey.methods and shares[n].max() > 0.05 and len(twins)]
-    gains, checked = np.ones(len(twins)), np.zeros(len(places))
-    for name, rise in survey.rise(names, twins, fluxes[owners], seed=seed + 1).items():
+    names = [n for n in shares if n in survey.methods and shares[n].max() > 0.05 and len(probes)]
+    gains, checked = np.ones(len(probes)), np.zeros(len(places))
+    for name, rise in survey.rise(names, probes, fluxes[owners], seed=seed + 1).items():
         # More sources make each look a little fainter. The original shows by how much.
-        read = sample(rise, twins) - sample(rise, places)[owners]
+        read = sample(rise, probes) - sample(rise, places)[owners]
         gains += shares[name][owners] * np.nan_to_num(read / fluxes[owners] - 1)
         checked += shares[name]
     counts = np.bincount(owners, minlength=len(places))
     return np.bincount(owners, gains, len(places)) / np.where(counts, counts, np.nan), checked
 
 
-def _twins(
+def _probes(
     grid: SkyMap, places: NDArray, avoid: Sequence[complex], rng: np.random.Generator
 ) -> tuple[NDArray, NDArray]:
     """Free places at the sources' separations, and the index of the source that each copies."""
@@ -84,7 +84,7 @@ def _twins(
     trials = places[:, None] * np.exp(2j * np.pi * rng.uniform(size=(len(places), 64)))
     trials = np.where(room(grid, trials), trials / unit, np.nan)
     taken, owners = list(np.append(places, avoid) / unit), []
-    for owner in np.tile(np.arange(len(places)), TWINS):
+    for owner in np.tile(np.arange(len(places)), PROBES):
         for free in trials[owner][is_apart(trials[owner], taken, 3.0)][:1]:
             taken.append(free)
             owners.append(owner)

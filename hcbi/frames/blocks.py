@@ -26,5 +26,5 @@ def for_each_block(
 
 
 def working_memory(shape: tuple[int, ...]) -> int:
-    """About how many bytes the blocks in progress take, or the survey's frames if more."""
+    """About how many bytes the blocks in progress take, or the overview's frames if more."""
     return 40 * max(BLOCK_PIXELS, shape[1] * shape[2]) * max(threads(), 8)

@@ -65,7 +65,7 @@ class Calibration:
 
     @property
     def read_noise(self) -> float | NDArray[np.float32]:
-        """In electrons, for all pixels or for each."""
+        """The read noise in electrons, for all pixels or for each."""
         variance = self.read_variance
         return self.instrument.read_noise if variance is None else np.sqrt(variance)
 

@@ -15,10 +15,10 @@ from hcbi.frames.files.axes import time_first
 from hcbi.frames.files.reading import FrameFiles, RawFrames, Region
 from hcbi.frames.fourier import regrid, regrid_mask, regrid_variance
 from hcbi.frames.geometry import binned
+from hcbi.frames.overview import check_cores, overview, spoiled_cores
 from hcbi.frames.registration import PEAKS, find_peaks, follow_core, fragmented, matched
 from hcbi.frames.sequence import Sequence
 from hcbi.frames.settings import Preparation
-from hcbi.frames.survey import check_cores, spoiled_cores, survey
 from hcbi.instrument import Instrument
 
 DEFAULTS = Preparation()
@@ -97,7 +97,7 @@ def _prepared(
 ) -> Sequence:
     span, shape = _plan(raw.shape, instrument, preparation)
     count, factor, sampling = len(span), preparation.bin, instrument.sampling
-    found = survey(raw, camera, span, instrument, preparation)
+    found = overview(raw, camera, span, instrument, preparation)
     star = _star_pixel(found.star / factor, shape, sampling / factor)
     rows, columns = found.window
     whole = np.s_[:, : shape[0] * factor, : shape[1] * factor]

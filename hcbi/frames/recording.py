@@ -118,7 +118,7 @@ class Recording:
 
     @cached_property
     def stamps(self) -> list[Stamps]:
-        """Of each file, or of the frames in memory. Files of several frames are opened for it."""
+        """The time stamps of each file, or of the frames in memory. Cubes are opened for it."""
         if not self.files:
             times = self.prepared.times if self.prepared else None
             return [Stamps(np.nan, int(self.starts[-1]), times)]
@@ -131,7 +131,7 @@ class Recording:
 
     @cached_property
     def clock(self) -> Clock:
-        """Of all frames, also those that are not taken."""
+        """The clock of all frames, also of those that are not taken."""
         return read_clock(self.stamps, self.instrument.frame_time)
 
     def cubes(self, file: FrameFile) -> list[Cube]:

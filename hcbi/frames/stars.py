@@ -1,6 +1,6 @@
 """Several stars in one mean image. Each is a copy of the same PSF, which is fitted with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,8 +50,18 @@ class Stars:
 
     @property
     def places(self) -> NDArray[np.complex128]:
-        """Of all, as x + i y in pixels."""
+        """The places of all stars, as x + i y in pixels."""
         return self.first + np.append(0, self.offsets)
+
+    def seen_from(self, place: complex) -> "Stars":
+        """Put the star nearest to `place` first. The one that was first takes its errors."""
+        if not (nearest := abs(self.places - place).argmin()):
+            return self
+        offsets, contrasts = self.offsets.copy(), self.contrasts.copy()
+        offset, contrast = offsets[nearest - 1], contrasts[nearest - 1]
+        offsets[nearest - 1], contrasts[nearest - 1] = 0, 1
+        first = self.first + offset
+        return replace(self, first=first, offsets=offsets - offset, contrasts=contrasts / contrast)
 
 
 def _peaks(

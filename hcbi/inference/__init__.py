@@ -6,10 +6,11 @@ from hcbi.inference.settings import Inference
 _HOMES = {
     "Pilot": "search.pilot",
     "Reconstruction": "reconstruction",
-    "check": "run",
+    "check": "stages",
     "draw_prior": "draws",
-    "identify_priors": "run",
-    "reconstruct": "run",
+    "identify_priors": "problem",
+    "make_model": "problem",
+    "reconstruct": "stages",
 }
 __all__ = ["Inference", *_HOMES]
 # Reading the settings should not wait for NIFTy and numba to load.

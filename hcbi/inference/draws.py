@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
-from hcbi.inference.observed import Observed, check, observe
-from hcbi.inference.own_priors import blamed, load_priors
-from hcbi.inference.presets import first_model
-from hcbi.inference.search.first_guess import first_guess
+from hcbi.inference.observed import Observed, check
+from hcbi.inference.own_priors import blamed
+from hcbi.inference.problem import pose
 from hcbi.inference.settings import Inference
 from hcbi.priors import check_operator
 
@@ -54,12 +53,11 @@ def draw_prior(
     if not 1 <= count <= MOST_DRAWS:
         raise InputError(f"the number of draws must be from 1 to {MOST_DRAWS}, not {count}")
     check(sequence, inference)
-    observed = observe(sequence, inference)
-    own = load_priors(inference)(observed.grid)
-    for name, operator in own.operators.items():
+    problem = pose(sequence, inference)
+    model, observed = problem.model, problem.observed
+    for name, operator in problem.own.operators.items():
         with blamed("the prior's", name):
             check_operator(operator)
-    model = first_model(observed, first_guess(observed), inference, own)
     frames, parts = model.frames(tuned=inference.tuned), model.parts()
     index, samples = int(observed.weight.any((1, 2)).argmax()), []
     with ift.random.Context(np.random.SeedSequence((seed, 7))):

@@ -1,9 +1,9 @@
 """The frames as HCBI fits them: a square around the star, sampled no finer than the optics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,8 @@ LEAST_FIELD = 4.0  # λ/D
 FAINT = 0.04
 # No model is exact. This relative error keeps the bright core from outvoting the halo.
 MODEL_ERROR = 0.015
+# With more electrons than these in a pixel of the halo, errors of the model outweigh the noise.
+MOST_HALO = 100.0
 # Peak memory, measured; see benchmarks/speed.py.
 BYTES_PER_PIXEL = {"default": 170, "paper": 290}
 STOCK_BYTES_PER_PIXEL = 900
@@ -32,12 +34,14 @@ class Observed:
     """Electrons and each pixel's weight in the likelihood, both (time, y, x), on a grid.
 
     `shifts` is the motion (dx, dy) in pixels that registration took out of each frame.
+    `counted` is the share of the electrons that the weights stand for; see `dimmed`.
     """
 
     grid: Grid
     data: NDArray[np.float32]
     weight: NDArray[np.float32]
     shifts: NDArray[np.float64]
+    counted: float = 1.0
 
     @cached_property
     def image(self) -> NDArray[np.float64]:
@@ -63,7 +67,25 @@ class Observed:
     @property
     def brightness(self) -> float:
         """How much one frame says about its speckles: 1 for a halo of 7 e⁻ under 3 e⁻ of noise."""
-        return self.halo**2 / (self.halo + self.grid.read_variance) / 3
+        return self.counted * self.halo**2 / (self.halo + self.grid.read_variance) / 3
+
+    def dimmed(self) -> Self:
+        """Give a brighter star the relative noise of one whose halo is `MOST_HALO`."""
+        if (share := MOST_HALO / self.halo) >= 1:
+            return self
+        camera = replace(self.grid.instrument, read_noise=(self.grid.read_variance / share) ** 0.5)
+        grid, weight = replace(self.grid, instrument=camera), self.weight * np.float32(share)
+        return replace(self, grid=grid, weight=weight, counted=share)
+
+    def doubting(self, light: NDArray) -> Self:
+        """Lower the weights where the model lacks the speckles of this much `light`, (y, x)."""
+        if not light.any():
+            return self
+        # Part of those speckles stands still, and does not average down as noise does.
+        variance = self.image.clip(0) + self.grid.read_variance
+        return replace(
+            self, weight=self.weight * (variance / (variance + 3 * light**2)).astype(np.float32)
+        )
 
     def profile(self, image: NDArray) -> NDArray[np.float64]:
         """The mean of an image in each ring of `grid.rings`, over the pixels that were seen."""
@@ -75,25 +97,44 @@ def _mean(frames: NDArray, valid: NDArray[np.bool_]) -> NDArray[np.float64]:
     return frames.sum(0, dtype=float, where=valid) / valid.sum(0).clip(1)
 
 
-def observe(sequence: Sequence, inference: Inference) -> Observed:
-    """Cut out and resample the frames, and choose the model's sampling."""
+def observe(sequence: Sequence, inference: Inference, like: Grid | None = None) -> Observed:
+    """Cut out the frames and resample them, as the optics need or as a given grid has them."""
     cut, side = _sides(sequence, inference)
+    if like is not None:
+        cut, side = (
+            round(like.side * sequence.instrument.sampling / like.instrument.sampling),
+            like.side,
+        )
     square = resample(crop(sequence, cut), side)
     instrument, frames = square.instrument, len(square.electrons)
     # The band smears the outermost speckles by this many of their widths.
     smear = side / 2 / instrument.sampling * instrument.bandwidth / instrument.wavelength
-    if inference.preset == "paper":
-        grid, error = Grid(instrument, frames, side, fine=False), 0.0
-    else:
+    grid, error = Grid(instrument, frames, side, fine=False), 0.0
+    if inference.searches:
         # At least two chunks, for their agreement tells that the wavefront is found.
         chunks = max(2 * ceil(frames / CHUNK_FRAMES / 2), 2)
         grid, error = Grid(instrument, frames, side, chunks, 1 + round(smear**0.5)), MODEL_ERROR
+    if like is not None:
+        grid = replace(like, instrument=instrument, chunks=grid.chunks)
+        if (
+            like.frames != frames
+            or side % 2
+            or abs(instrument.sampling / like.instrument.sampling - 1) > 1e-3
+        ):
+            raise InputError(
+                f"the model's grid has {like.frames} frames of {side} pixels of "
+                f"{like.instrument.pixel_scale:.4g} mas, which these {frames} frames of "
+                f"{sequence.instrument.pixel_scale:.4g} mas cannot be brought to; see make_model"
+            )
     light = _mean(square.electrons, square.valid).clip(0)
-    weight = square.valid * (1 / (1 + error**2 * light)).astype(np.float32)
+    weight = square.valid.astype(np.float32)
     if square.read_variance is not None:
         # The likelihood has one read variance; this gives each pixel its own at its usual light.
         weight *= (light + grid.read_variance) / (light + square.read_variance.clip(0.1))
-    return Observed(grid, square.electrons, weight, square.shifts / instrument.pixel_scale)
+    observed = Observed(grid, square.electrons, weight, square.shifts / instrument.pixel_scale)
+    observed = observed.dimmed() if inference.searches else observed
+    observed.weight[:] *= (1 / (1 + error**2 * observed.counted * light)).astype(np.float32)
+    return observed
 
 
 def _sides(sequence: Sequence, inference: Inference) -> tuple[int, int]:

@@ -4,9 +4,9 @@ import hashlib
 import pkgutil
 import runpy
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,16 +17,17 @@ import numpy as np
 from hcbi.errors import InputError
 from hcbi.inference.prior_names import FROM_PYTHON, PARTS, Given, parse
 from hcbi.inference.settings import Inference
-from hcbi.model import Grid, Object, Screen
+from hcbi.model import Grid, Model, Object, Optics, Screen
 from hcbi.model.atmosphere import from_modes
 from hcbi.model.operators import domain, onto, require
+from hcbi.model.optics import BEAMS
 from hcbi.priors import SHIPPED
 from hcbi.priors.checks import random_input
 
 INPUTS = {"telescope": "phase", "detector": "light"}
 # First words of the latents and parts of the presets, which a user's latent would be tied to.
 TAKEN = {"star", "pixels", "sources", "sky", "floor", "static", "atmosphere", "auxiliary"}
-TAKEN |= {"jitter_x", "jitter_y", "alpha", *INPUTS.values()}
+TAKEN |= {*BEAMS, "jitter_x", "jitter_y", "alpha", *INPUTS.values()}
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,6 @@ class OwnPriors:
     detector: ift.Operator | None = None
     parameters: dict[str, ift.Operator] = field(default_factory=dict)
     operators: dict[str, ift.Operator] = field(default_factory=dict)
-
-    @property
-    def in_chain(self) -> bool:
-        """Whether the hot start samples this very model, and not just one like it."""
-        spectral = self.atmosphere is None or self.atmosphere.key is not None
-        return spectral and self.telescope is None and self.detector is None
 
     def identity(self) -> str:
         """A digest of what the priors compute, so blind to where and how they are written."""
@@ -61,22 +56,68 @@ class OwnPriors:
         return digest.hexdigest()
 
 
-def load_priors(inference: Inference) -> Callable[[Grid], OwnPriors]:
-    """Find the functions that `inference` names. Return what builds them on a grid."""
-    names = {part: name for part in PARTS if (name := getattr(inference, part)) is not None}
-    priors = {}
-    for part, name in names.items():
-        with blamed(part, name):
-            priors[part] = _find(part, name)
+def load_priors(inference: Inference, grid: Grid) -> OwnPriors:
+    """Find the parts that `inference` names, and build them on a grid."""
+    table = domain(grid.colours, grid.pupil, grid.pupil)
+    beams = (ift.FieldAdapter(table, key) for key in BEAMS)
+    # A telescope's `make_psf` takes the model's beams, whatever becomes of them.
+    optics = Optics(tuple(wavenumber for wavenumber, _ in grid.band), *beams)
+    own, grids = OwnPriors(), {"telescope": replace(grid, optics=optics, tuned=inference.tuned)}
+    for part in PARTS:
+        if part != "model" and (name := getattr(inference, part)) is not None:
+            with blamed(part, name):
+                own = _add(own, part, _find(part, name), grids.get(part, grid))
+    return own
 
-    def build(grid: Grid) -> OwnPriors:
-        own = OwnPriors()
-        for part, prior in priors.items():
-            with blamed(part, names[part]):
-                own = _add(own, part, prior, grid)
-        return own
 
-    return build
+def edited(model: Model, own: OwnPriors, inference: Inference) -> tuple[Model, OwnPriors]:
+    """What the settings' `model` function makes of a model, and `own` with its new operators."""
+    assert isinstance(inference.model, str)
+    with blamed("model", inference.model):
+        new = _find("model", inference.model)(model)
+        if not isinstance(new, Model):
+            raise InputError(f"it must return a Model, not {type(new).__name__}")
+        new = _checked(new)
+        before, after = _operators(model), _operators(new)
+        changed = {f"model's {k}": part for k, part in after.items() if part is not before.get(k)}
+        if new.likelihood is not model.likelihood:
+            ones = np.ones((new.grid.frames, new.grid.side, new.grid.side), np.float32)
+            frames = ift.FieldAdapter(domain(*ones.shape), "light")
+            changed["model's likelihood"] = new.energy(frames, ones, ones)
+    return new, replace(own, operators=own.operators | changed)
+
+
+def _operators(model: Model) -> dict[str, ift.Operator]:
+    """All of a model's, by name."""
+    values = {field.name: getattr(model, field.name) for field in fields(model)}
+    values |= {name: part.phase for name, part in values.items() if isinstance(part, Screen)}
+    values |= {f"parameter {name}": part for name, part in model.parameters.items()}
+    if model.optics:
+        values |= dict(zip(BEAMS, (model.optics.amplitudes, model.optics.offsets), strict=True))
+    return {name: part for name, part in values.items() if isinstance(part, ift.Operator)}
+
+
+def _checked(model: Model) -> Model:
+    """Put every part on the domain that the others expect. A bare phase becomes a `Screen`."""
+    grid, changes = model.grid, dict[str, Any]()
+    image, pupil, series = (grid.side,) * 2, (grid.pupil,) * 2, (grid.frames,)
+    shapes: dict[str, tuple] = {"sky": image, "floor": image, "static": pupil, "shading": pupil}
+    shapes |= dict.fromkeys(("jitter_x", "jitter_y", "alpha"), series)
+    shapes |= dict.fromkeys(("atmosphere", "auxiliary"), series + pupil)
+    shapes |= dict.fromkeys(("telescope", "detector"), series + image)
+    for name, shape in shapes.items():
+        if (part := getattr(model, name)) is None:
+            continue
+        is_screen = name in ("atmosphere", "auxiliary", "static", "shading")
+        screen = part if isinstance(part, Screen) else Screen(part)
+        if not isinstance(getattr(screen.phase, "domain", None), ift.MultiDomain):
+            raise InputError(f"its {name} must be a NIFTy operator of named latents")
+        operator = onto(domain(*shape), screen.phase, f"its {name}")
+        changes[name] = replace(screen, phase=operator) if is_screen else operator
+    if model.shading and not changes["shading"].key:
+        optics = model.beams.weighted(changes["shading"].phase.exp())
+        changes |= {"optics": optics, "shading": None}
+    return replace(model, **changes)
 
 
 @contextmanager
@@ -127,7 +168,7 @@ def _add(own: OwnPriors, part: str, prior: Any, grid: Grid) -> OwnPriors:
     if not isinstance(prior, ift.Operator):
         made = prior(grid, ift.FieldAdapter(source, key)) if key else prior(grid)
     made, parameters = made if isinstance(made, tuple) else (made, {})
-    operators, allowed = {}, {key}
+    operators, allowed = {}, {key, *BEAMS}
 
     def checked(operator: Any, name: str, target: ift.DomainTuple | None) -> ift.Operator:
         if not isinstance(operator, ift.Operator) or operator.val is not None:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from hcbi.errors import InputError
 
 #: The settings that hold a prior.
-PARTS = ("object", "atmosphere", "telescope", "detector")
-FROM_PYTHON = ", given from Python>"  # ends the recorded name of such a prior
+PARTS = ("object", "atmosphere", "telescope", "detector", "model")
+#: The recorded name of a prior that was given as an object ends so.
+FROM_PYTHON = ", given from Python>"
 _FORM = re.compile(r"(?:(.+?):)?\s*([^\W\d]\w*)\s*(\(.*\))?", re.DOTALL)
 
 

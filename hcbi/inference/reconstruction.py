@@ -10,24 +10,23 @@ from astropy.io import fits
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from hcbi._runtime.storage import FORMAT_VERSION, atomic
+from hcbi._runtime.storage import FORMAT_VERSION, State, atomic, from_state
 from hcbi.frames import Sequence
-from hcbi.inference.calibrator import Near
-from hcbi.inference.checkpoint import State
 from hcbi.inference.observed import FAINT, Observed
-from hcbi.inference.search.evidence import CORE_SIGMA, Evidence, significance
+from hcbi.inference.problem import Problem
+from hcbi.inference.search.evidence import Evidence, snr_maps
 from hcbi.inference.search.pilot import Pilot
 from hcbi.inference.search.sources import at_sources
+from hcbi.inference.search.tally import Start
 from hcbi.inference.settings import FILES, Inference
 from hcbi.inference.signature import Signature
 from hcbi.inference.variational.summary import parameter_table
 from hcbi.instrument.diffraction import core_width
-from hcbi.model import Grid
-from hcbi.model.object import sinc_rows
+from hcbi.model import Grid, Model
+from hcbi.model.object import render, sinc_rows
+from hcbi.model.operators import Latents, evaluate, keys
 from hcbi.skymap import SkyMap
-
-# Errors of the model that remain for a bright source: relative in contrast, and in λ/D.
-CONTRAST_FLOOR, POSITION_FLOOR = 0.015, 0.01
+from hcbi.skymap.sources import source_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +45,11 @@ class Reconstruction:
         Point sources fitted with the wavefront: dx_mas, dy_mas and contrast, each with an `_err`.
     parameters : Table
         What a chosen prior lists: name, index (into the flattened array), mean and std.
+    optics : Table
+        What the search has learned of the optics: name, stated and learned.
+    chi2 : float
+        Per pixel, of the mean model, with the stated noise; for a very bright star, with that of a
+        fainter one.
     wavefront, wavefront_std : ndarray, (time, y, x)
         The registered frames' whole phase in rad, static part included. It may be the twin.
     early_phases : ndarray, (2, time, y, x), or None
@@ -84,6 +88,8 @@ class Reconstruction:
     object_std: SkyMap
     sources: Table
     parameters: Table
+    optics: Table
+    chi2: float
     wavefront: NDArray
     wavefront_std: NDArray
     early_phases: NDArray | None
@@ -112,7 +118,7 @@ class Reconstruction:
         return self.tested and self.observed.brightness < FAINT
 
     def write(self, folder: str | os.PathLike[str]) -> None:
-        """Save object.fits, wavefront.fits, model.fits, spectra.fits and the two tables."""
+        """Save object.fits, wavefront.fits, model.fits, spectra.fits and the three tables."""
         grid, (object_, wavefront, model, spectra, *tables) = (
             self.observed.grid,
             (Path(folder, f) for f in FILES),
@@ -148,7 +154,7 @@ class Reconstruction:
             np.fft.fftshift(power) for power in (self.moving_power, self.static_power)
         )
         self._write(spectra, [*k, hertz], MOVING=(moving, "rad2"), STATIC=(static, "rad2"))
-        for path, table in zip(tables, (self.series, self.parameters), strict=True):
+        for path, table in zip(tables, (self.series, self.parameters, self.optics), strict=True):
             with atomic(path) as new:
                 table.write(new, format="ascii.ecsv")
 
@@ -171,23 +177,34 @@ class Reconstruction:
             hdus.writeto(new)
 
 
-def conclude(
-    sequence: Sequence, observed: Observed, inference: Inference, state: State
-) -> Reconstruction:
+def gather_result(problem: Problem, state: State) -> Reconstruction:
     """The result that a finished state holds."""
-    grid, posterior, start = observed.grid, state["posterior"], state.get("start")
-    # The chain's many wavefronts give a quieter score than the few variational samples.
-    evidence, fitted = (
-        (start["evidence"], start["sky"])
-        if start
-        else (posterior["evidence"], posterior["companions"])
+    sequence, inference, model, posterior = (
+        problem.sequence,
+        problem.inference,
+        problem.model,
+        state["posterior"],
     )
-    signature = Signature(**start["signature"]) if start else Signature.none(observed)
-    observed = signature.removed_from(observed)
-    near = Near(**start["near"]) if start else Near()
-    tested = start and not np.isnan(start["agreement"])
+    grid, start = (
+        problem.observed.grid,
+        from_state(Start, state["start"]) if "start" in state else None,
+    )
+    if start:
+        # The chain's many wavefronts give a quieter score than the few variational samples.
+        own = model.object.sources
+        rows = np.zeros((0, 3)) if own is None else evaluate(own, start.latents)
+        evidence, fitted = start.evidence, start.sky + render(rows, grid.side)
+        sources = np.vstack([start.sources, rows])
+    else:
+        evidence, fitted, sources = (posterior[k] for k in ("evidence", "companions", "sources"))
+    signature = start.signature if start else Signature.none(problem.observed)
+    observed, tested = (
+        signature.removed_from(problem.observed),
+        start and not np.isnan(start.agreement),
+    )
     brightness = observed.brightness if tested else 1.0
-    found = near.patch(significance(Evidence(*evidence), grid, brightness=brightness))
+    found = snr_maps(Evidence(*evidence), grid, brightness=brightness, stars=sources)
+    found = start.near.patch(found) if start else found
     snr, error = (
         _on_sequence(x, observed, sequence, inference)
         for x in (found.including(fitted, grid), np.log(found.error))
@@ -198,10 +215,12 @@ def conclude(
         geometry = camera.pixel_scale, sequence.star
         return SkyMap(values, *geometry, "hcbi", camera.resolution, core_width=core_width(camera))
 
-    wavefront = posterior["phase"]
+    wavefront, chi2 = posterior["phase"], float(_chi2(observed, posterior["frames"]))
+    places = (sources[:, 0] + 1j * sources[:, 1]) * grid.instrument.pixel_scale
+    optics = _optics_table(model, start.latents if start else {})
     diagnostics = {
         "preset and scheme": f"{inference.preset}, {inference.scheme}",
-        "χ² per pixel of the mean model": float(_chi2(observed, posterior["frames"])),
+        "χ² per pixel of the mean model": chi2,
         "χ² per pixel of the samples, by iteration": state["chi2"].tolist(),
         "star (electrons per frame)": float(posterior["star"][0]),
         "moving phase (rad rms)": float((wavefront - wavefront.mean(0))[:, lit].std()),
@@ -210,21 +229,23 @@ def conclude(
     }
     if start:
         diagnostics |= {
-            "wavefront found": start["found"] if tested else "not tested",
-            "agreement of chunks": start["agreement"],
-            "searches": start["attempts"],
+            "wavefront found": start.found if tested else "not tested",
+            "agreement of chunks": start.agreement,
+            "searches": start.attempts,
         }
+    diagnostics |= {f"{name}: stated, learned": values for name, *values in optics.iterrows()}
     return Reconstruction(
         detection=sky(snr),
         contrast_error=sky(np.exp(error)),
         object=sky(posterior["object"]),
         object_std=sky(posterior["object_std"]),
-        sources=_source_table(
-            start["sources"] if start else posterior["sources"], found.error, grid
-        ),
-        parameters=parameter_table(posterior),
+        sources=source_table(places, sources[:, 2], at_sources(found.error, sources), sky(snr)),
+        parameters=parameter_table(posterior, start.scatter if start else {}),
+        optics=optics,
+        chi2=chi2,
         wavefront=wavefront,
-        wavefront_std=posterior["phase_std"],
+        # The mean of a few draws is itself off by some of the posterior's width.
+        wavefront_std=posterior["phase_std"] * (1 + 1 / start.draws if start else 1) ** 0.5,
         early_phases=state.get("early"),
         static=posterior["static"],
         aperture=posterior["aperture"],
@@ -233,19 +254,29 @@ def conclude(
         signature=signature,
         series=_series_table(sequence, grid, posterior),
         moving_power=posterior["moving_power"],
-        static_power=start["static_power"] if start else np.zeros_like(grid.cycles),
-        found=bool(start["found"]) if start else True,
-        agreement=start["agreement"] if start else 0.0,
-        pilot=Pilot(**start["pilot"]) if start and start["found"] else None,
+        static_power=start.static_power if start else np.zeros_like(grid.cycles),
+        found=bool(start.found) if start else True,
+        agreement=start.agreement if start else 0.0,
+        pilot=start.pilot if start and start.found else None,
         diagnostics=diagnostics,
         observed=observed,
     )
 
 
+def _optics_table(model: Model, latents: Latents) -> Table:
+    rows = [
+        (name, stated, float(evaluate(part, latents)))
+        for name, (stated, part) in model.beams.learned.items()
+        if keys(part) & set(latents)
+    ]
+    names, kinds = ("name", "stated", "learned"), (str, float, float)
+    return Table(rows=rows or None, names=names, dtype=kinds, meta={"format": FORMAT_VERSION})
+
+
 def _chi2(observed: Observed, model: NDArray) -> float:
-    """With the stated noise alone: every valid pixel has its full weight."""
+    """χ² per pixel with the stated noise alone: every valid pixel has its full weight."""
     misfit = (observed.data - model) ** 2 / (model.clip(0) + observed.grid.read_variance)
-    return misfit.mean(dtype=float, where=observed.weight > 0)
+    return observed.counted * misfit.mean(dtype=float, where=observed.weight > 0)
 
 
 def _on_sequence(
@@ -263,18 +294,6 @@ def _on_sequence(
     )
     inside = grid.searched(x, y[:, None], inference.inner_radius)
     return np.where(inside & sequence.valid.any(0), up @ image @ across.T, np.nan)
-
-
-def _source_table(sources: NDArray, error: NDArray, grid: Grid) -> Table:
-    sources, camera = sources[np.argsort(-sources[:, 2])], grid.instrument
-    contrast, noise = sources[:, 2], at_sources(error, sources)
-    position = camera.resolution * np.hypot(2**0.5 * CORE_SIGMA * noise / contrast, POSITION_FLOOR)
-    columns: dict[str, NDArray] = {}
-    for name, offsets in zip(("dx_mas", "dy_mas"), sources.T, strict=False):
-        columns |= {name: offsets * camera.pixel_scale, f"{name}_err": position}
-    return Table(
-        columns | {"contrast": contrast, "contrast_err": np.hypot(noise, CONTRAST_FLOOR * contrast)}
-    )
 
 
 def _series_table(sequence: Sequence, grid: Grid, posterior: dict[str, NDArray]) -> Table:

@@ -1,7 +1,8 @@
 """What a user may choose about HCBI."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from hcbi.errors import InputError
@@ -10,7 +11,8 @@ from hcbi.inference.prior_names import PARTS, Given, located
 if TYPE_CHECKING:
     Prior = str | Callable | None
 else:
-    Prior = str | None  # as a settings file gives it, and as it is kept
+    # A settings file gives a prior as text, and so it is kept.
+    Prior = str | None
 
 #: What `Reconstruction.write` puts in a folder.
 FILES: tuple[str, ...] = (
@@ -20,6 +22,7 @@ FILES: tuple[str, ...] = (
     "spectra.fits",
     "series.ecsv",
     "parameters.ecsv",
+    "optics.ecsv",
 )
 
 
@@ -53,11 +56,13 @@ class Inference:
         Infer each frame's column offsets, or each pixel's response, together with the wavefront.
         The offsets are also inferred whenever preparation has found some.
     tuned : bool
-        False runs the float64 reference operators in place of the fused ones. So does `telescope`.
+        False runs the float64 reference operators in place of the fused ones.
     object, atmosphere, telescope, detector : str or callable, optional
         A prior in place of the preset's: a shipped one such as "disk", "file.py:function" or
         "package.module:function", each with any options as in "disk(outer=150)". From Python
         also the function itself, or a NIFTy operator. See `hcbi.priors`.
+    model : str or callable, optional
+        A function, named in the same way, that is given the preset's `Model` and returns another.
     """
 
     preset: str = "default"
@@ -77,14 +82,13 @@ class Inference:
     atmosphere: Prior = None
     telescope: Prior = None
     detector: Prior = None
+    model: Prior = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for part in PARTS:
             if (prior := getattr(self, part)) is not None:
                 name = located(prior) if isinstance(prior, str) else Given.of(prior)
                 object.__setattr__(self, part, name)
-        if self.telescope:
-            object.__setattr__(self, "tuned", False)
         choices = {"preset": ("default", "paper"), "scheme": ("mgvi", "geovi", "map")}
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
@@ -98,7 +102,7 @@ class Inference:
         for name, least in (("effort", 0.05), ("field", 4.0), ("inner_radius", 0.5)):
             if not least <= getattr(self, name) <= 1000:
                 raise InputError(f"{name} must be from {least} to 1000, not {getattr(self, name)}")
-        if self.preset == "paper" and (self.column_bias or self.pixel_response):
+        if not self.searches and (self.column_bias or self.pixel_response):
             raise InputError("the paper's preset infers neither column_bias nor pixel_response")
         if self.inner_radius > self.field / 2:
             raise InputError("inner_radius leaves no room for companions within field")
@@ -107,3 +111,13 @@ class Inference:
     def has_priors(self) -> bool:
         """Whether any part of the preset's model is replaced."""
         return any(getattr(self, part) for part in PARTS)
+
+    @property
+    def searches(self) -> bool:
+        """Whether a hot start looks for the true wavefront before the variational stage."""
+        return self.preset == "default"
+
+    def without_priors(self) -> "Inference":
+        """The settings that are left if the priors are known by what they compute."""
+        unset: dict = dict.fromkeys(PARTS)
+        return replace(self, **unset)

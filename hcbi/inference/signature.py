@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hcbi.inference.observed import Observed
-from hcbi.inference.search.langevin import Chain, Chunk
+from hcbi.inference.search.target import Target
 from hcbi.inference.settings import Inference
-from hcbi.model.detector import LEAST_VARIANCE
-from hcbi.model.fused.optics import fold_frames, unfold_frames
 from hcbi.model.object import sinc_rows
 
-PACE = 0.6  # of a Newton step, which takes the pixels one by one although they overlap
+#: The Newton step takes overlapping pixels one by one, so only this share of it is made.
+PACE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class Signature:
 
     @classmethod
     def none(cls, observed: Observed) -> Self:
-        """That of a clean camera."""
+        """A signature with no column offsets and a flat response."""
         frames, side, _ = observed.data.shape
         return cls(np.zeros((frames, 1, side), np.float32), np.zeros((side, side), np.float32))
 
@@ -49,34 +48,23 @@ class Signature:
         data = np.concatenate([self._clean(observed, span) for span in observed.grid.spans])
         return replace(observed, data=data)
 
-    def show(self, chain: Chain) -> None:
-        """Take it out of the chain's frames."""
-        for chunk in chain.chunks:
-            clean = self._clean(chain.observed, chain.grid.spans[chunk.index])
-            chunk.frames.data[:] = fold_frames(clean) + chain.grid.read_variance
-
     def _clean(self, observed: Observed, span: slice) -> NDArray[np.float32]:
         across, up = _moves(observed.shifts[span], observed.grid.side)
         response = up @ self.response @ across.mT
         return (observed.data[span] - self.columns[span]) / (1 + response)
 
-    def learned(self, chain: Chain, steps: int, inference: Inference) -> Self:
-        """After a Newton step on the score of the chain's last run, which took `steps` steps."""
-        grid, team = chain.grid, chain.team
+    def learned(self, target: Target, inference: Inference) -> Self:
+        """Take a Newton step on the score of the target's last round. It has a closed form."""
+        team, observed = target.team, target.observed
 
-        def of(chunk: Chunk) -> tuple[NDArray, NDArray]:
-            frames, shifts = chunk.frames, chain.observed.shifts[grid.spans[chunk.index]]
-            cubes = frames.score / np.float32(steps), frames.star + frames.background, frames.weight
-            score, variance, weight = (unfold_frames(cube, grid.side) for cube in cubes)
-            precision = weight / np.maximum(variance, LEAST_VARIANCE)
-            light = variance - grid.read_variance
+        def of(span: slice, light: NDArray, score: NDArray, precision: NDArray) -> tuple:
             by_column = np.stack([score.sum(1, keepdims=True), precision.sum(1, keepdims=True)])
-            across, up = _moves(shifts, grid.side)
+            across, up = _moves(observed.shifts[span], observed.grid.side)
             slope = up.mT @ (score * light) @ across
             curvature = up.mT**2 @ (precision * light**2) @ across**2
             return by_column, np.array([slope.sum(0), curvature.sum(0)])
 
-        parts, columns, response = team.map(of, chain.chunks), self.columns, self.response
+        parts, columns, response = target.residuals(of), self.columns, self.response
         if inference.column_bias:
             score, information = np.concatenate(team.gather([p[0] for p in parts]), 1)
             columns = columns + score / information.clip(0.1 * information.mean())

@@ -16,11 +16,11 @@ OUTLIER = 4.0
 BRIGHT = 15.0
 
 
-def radial_noise(sky: SkyMap) -> NDArray[np.float64]:
+def radial_noise(sky: SkyMap, *, outlier: float = OUTLIER) -> NDArray[np.float64]:
     """The standard deviation at each pixel's radius, of a map that has no radial profile.
 
-    NaN and exact zeros, with which other software marks masked pixels, are left out. The result
-    is NaN if nothing else remains.
+    What lies beyond `outlier` sigma is left out. So are NaN and exact zeros, with which other
+    software marks masked pixels. The result is NaN if nothing else remains.
     """
     radii = sky.radii
     values = np.where(sky.values != 0, sky.values, np.nan)
@@ -32,7 +32,8 @@ def radial_noise(sky: SkyMap) -> NDArray[np.float64]:
     rings = Rings(radii, width=RING_WIDTH)
     noise = rough
     for _ in range(3):
-        variance = rings.average((values / rough) ** 2, clear_of_sources(sky.like(values / noise)))
+        clear = clear_of_sources(sky.like(values / noise), above=outlier)
+        variance = rings.average((values / rough) ** 2, clear)
         noise = rough * np.sqrt(rings.spread(np.where(variance > 0, variance, 1)))
     return noise
 

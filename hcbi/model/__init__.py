@@ -5,12 +5,14 @@ from hcbi.model.detector import ShiftedPoisson, make_floor
 from hcbi.model.forward import Model
 from hcbi.model.grid import Grid
 from hcbi.model.object import Object, make_object, make_pixels
+from hcbi.model.optics import Optics
 from hcbi.model.telescope import make_psf, make_series, make_static_screen
 
 __all__ = [
     "Grid",
     "Model",
     "Object",
+    "Optics",
     "Screen",
     "ShiftedPoisson",
     "make_floor",

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from hcbi.model.grid import Grid
 from hcbi.model.operators import (
+    Latents,
     Linear,
     broadcast,
     constant,
     domain,
+    evaluate,
     log_normal,
     onto,
     require,
@@ -37,17 +39,20 @@ class Screen:
         The latent that holds ξ. A phase that is not of the form H(√P ξ) has no key or amplitude.
     amplitude : Operator or ndarray, optional
         √P, (frequency, ky, kx) or (ky, kx); an operator of the latents if it is being learned.
+    adaptive : bool
+        Whether `amplitude` is only a first guess, which the search replaces by what it learns.
     """
 
     phase: ift.Operator
     key: str | None = None
     amplitude: ift.Operator | NDArray = None
+    adaptive: bool = False
 
-    def power(self, latents: ift.MultiField) -> NDArray:
+    def power(self, latents: Latents) -> NDArray:
         """The prior variance of each mode, in rad²."""
         if isinstance(self.amplitude, np.ndarray):
             return self.amplitude**2
-        return self.amplitude.force(latents).val ** 2
+        return evaluate(self.amplitude, latents) ** 2
 
 
 def hartley(x: NDArray) -> NDArray:

@@ -1,15 +1,33 @@
 """The detector (Eq. 1 and Sec. 4): what the pixels record, and how likely the data are."""
 
+from typing import Any
+
 import nifty8 as ift
 import numpy as np
+from numba.extending import register_jitable
+from numpy import float32 as f4
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, sparse
 
 from hcbi.model.grid import Grid
-from hcbi.model.operators import Linear, broadcast, constant, domain, normal, on_both_axes, window
+from hcbi.model.operators import (
+    Differentiable,
+    Linear,
+    Point,
+    broadcast,
+    constant,
+    domain,
+    energy_point,
+    on_both_axes,
+    window,
+)
 
 # Rounding and the ringing of point sources can take a dark pixel's variance to zero.
 LEAST_VARIANCE = 0.05
+#: Below this share of its spread, the floor bends away from zero.
+FLOOR_KNEE = 0.03
+#: The knots of the floor's smooth image are so many λ/D apart.
+FLOOR_KNOT = 5.0
 
 
 def make_frames(
@@ -34,15 +52,51 @@ def _spectrum(grid: Grid, *lead: int) -> ift.LinearOperator:
     return transform @ window(padded, (*lead, grid.side, grid.side)).adjoint
 
 
-def make_floor(grid: Grid, guess: NDArray) -> ift.Operator:
-    """Light that the pupil does not explain, (y, x): `guess` electrons times a smooth factor."""
-    knots = np.linspace(0, grid.side - 1, 5)
-    bumps = np.exp(-0.5 * ((np.arange(grid.side)[:, None] - knots) / knots[1]) ** 2)
-    factor = on_both_axes(bumps) @ normal("floor", np.zeros((len(knots),) * 2), 0.15)
-    return ift.makeOp(constant(guess.astype(float))) @ factor.exp()
+def make_floor(
+    grid: Grid, guess: NDArray, spread: NDArray | float | None = None, key: str = "floor"
+) -> ift.Operator:
+    """Light that the pupil does not explain, (y, x): a free radial profile plus a smooth image.
+
+    `guess` is its prior mean in electrons, and `spread` its standard deviation, by default 15%.
+    `key` names the latents.
+    """
+    sampling, pixels = grid.instrument.sampling, np.arange(grid.side)
+    spread = np.broadcast_to(0.15 * guess if spread is None else spread, guess.shape).astype(float)
+    knots = np.linspace(0, grid.side - 1, max(round(grid.side / sampling / FLOOR_KNOT), 4))
+    bumps = np.exp(-0.5 * ((pixels[:, None] - knots) / (0.7 * knots[1])) ** 2)
+    smooth = on_both_axes(bumps) @ ift.FieldAdapter(domain(len(knots), len(knots)), key)
+    radii = np.arange(0, grid.radius.max() + 1)
+    rings = np.exp(-0.5 * ((grid.radius.reshape(-1, 1) - radii) / 0.7) ** 2)
+    basis = sparse.csr_array(rings * (rings > 1e-4))
+    radial = Linear(
+        domain(len(radii)),
+        smooth.target,
+        lambda x: (basis @ x).reshape(guess.shape),
+        lambda image: basis.T @ image.ravel(),
+    )
+    change = ift.makeOp(constant(spread)) @ (0.5 * smooth + radial.ducktape(f"{key} rings"))
+    # A negative floor would let the model's star outshine the true one.
+    knee = ift.makeOp(constant(FLOOR_KNEE * spread + 1e-30))
+    return knee @ (knee.inverse @ ift.Adder(constant(guess.astype(float))) @ change).ptw("softplus")
 
 
-class ShiftedPoisson(ift.LikelihoodEnergyOperator):
+@register_jitable
+def variance_of(model: Any, data: Any) -> Any:
+    """The variance that goes with a model, for arrays or numbers that include the read variance.
+
+    It is the model, unless that is absurdly far below the data. The likelihood's curvature is
+    then bounded however bright the star, and so is the force on the wavefront.
+    """
+    return np.maximum(np.maximum(model, data * f4(0.25) - f4(2)), f4(LEAST_VARIANCE))
+
+
+@register_jitable
+def slope_of(model: Any, data: Any, weight: Any) -> Any:
+    """The derivative of `ShiftedPoisson` by the model, for the same arguments as `variance_of`."""
+    return weight * (model - data) / variance_of(model, data)
+
+
+class ShiftedPoisson(Differentiable, ift.LikelihoodEnergyOperator):
     """Photon and read noise: data + σ² is taken as Poisson with the mean model + σ².
 
     That has the right mean and variance at every brightness, and takes data that are negative
@@ -59,15 +113,15 @@ class ShiftedPoisson(ift.LikelihoodEnergyOperator):
     """
 
     def __init__(self, data: NDArray, weight: NDArray, read_variance: float) -> None:
-        self._domain = domain(*data.shape)
+        Differentiable.__init__(self, domain(*data.shape), domain())
         self._data, self._weight, self._read_variance = data, weight, read_variance
-        super().__init__(
-            ift.Adder(constant(data), neg=True), lambda x: self.get_metric_at(x).get_sqrt()
+        ift.LikelihoodEnergyOperator.__init__(
+            self, ift.Adder(constant(data), neg=True), lambda x: self.get_metric_at(x).get_sqrt()
         )
 
     def variance(self, model: NDArray) -> NDArray:
         """Each pixel's variance in electrons², given the model's frames."""
-        return np.maximum(model + self._read_variance, LEAST_VARIANCE)
+        return variance_of(model + self._read_variance, self._data + self._read_variance)
 
     def chi2(self, model: NDArray) -> NDArray[np.float64]:
         """Each frame's χ² per unit of weight, (time,); NaN for a dropped frame."""
@@ -75,30 +129,21 @@ class ShiftedPoisson(ift.LikelihoodEnergyOperator):
         pixels = self._weight.sum((1, 2), dtype=float)
         return total / np.where(pixels > 0, pixels, np.nan)
 
-    def apply(self, x: ift.Field | ift.Linearization) -> ift.Field | ift.Linearization:
-        self._check_input(x)
-        model = x.val if x.jac is None else x.val.val
-        gradient, information, energy = np.empty_like(model), np.empty_like(model), 0.0
-        for t in range(0, len(model), 8):  # a few frames at a time stay in cache
+    def at(self, x: NDArray, *, derivatives: bool) -> Point:
+        gradient, information, energy = np.empty_like(x), np.empty_like(x), 0.0
+        for t in range(0, len(x), 8):  # A few frames at a time stay in cache.
             at = slice(t, t + 8)
-            mean, counts = self.variance(model[at]), self._data[at] + self._read_variance
+            model, counts = x[at] + self._read_variance, self._data[at] + self._read_variance
+            mean, weight = variance_of(model, counts), self._weight[at]
             # Measured from a perfect fit, the terms are small enough for float32.
             terms = mean - counts - counts * np.log(mean / np.maximum(counts, LEAST_VARIANCE))
-            energy += (self._weight[at] * terms).sum(dtype=float)
-            information[at] = self._weight[at] / mean
-            gradient[at] = information[at] * (mean - counts)
-        if x.jac is None:
-            return ift.Field.scalar(energy)
-        slope = Linear(
-            self._domain,
-            self.target,
-            lambda step: np.sum(step * gradient, dtype=float),
-            lambda factor: float(factor) * gradient,
-        )
-        result = x.new(ift.Field.scalar(energy), slope)
-        if not x.want_metric:
-            return result
-        return result.add_metric(ift.makeOp(constant(information), sampling_dtype=model.dtype))
+            # Where the variance has stopped falling, the energy goes on as a Gaussian's.
+            terms += (model - mean) * (model + mean - 2 * counts) / (2 * mean)
+            energy += (weight * terms).sum(dtype=float)
+            if derivatives:
+                information[at], gradient[at] = weight / mean, slope_of(model, counts, weight)
+        metric = ift.makeOp(constant(information), sampling_dtype=x.dtype) if derivatives else None
+        return energy_point(energy, gradient, metric)
 
     def get_transformation(self) -> tuple[np.dtype, ift.Operator]:
         """The map under which the noise is white, for geoVI."""

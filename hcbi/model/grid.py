@@ -3,17 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
+from typing import Any
 
 import numpy as np
 from ducc0.fft import good_size
 from numpy.typing import NDArray
 
 from hcbi.instrument import Instrument
+from hcbi.instrument.diffraction import core_width
 
 # The transform of a sampled pupil repeats; its period is this many frame widths.
 FIELD_MARGIN = 1.1
 # Phase too fine to throw light into the field by itself still does so at second order.
 REFINEMENT = 1.33
+# The band smears a typical detail by this many cycles for each λ/D of smear at the field's edge.
+TYPICAL_SMEAR = 0.42
 # Harmonic fields are periodic. Padding unties the pupil's edges, and a chunk's ends.
 SCREEN_MARGIN, TIME_MARGIN = 1.15, 16
 
@@ -36,6 +40,10 @@ class Grid:
         Multiplies the instrument's aperture, (y, x): what it does not state, such as vanes.
     fine : bool
         Whether the pupil has a third more cells than the field needs.
+    optics : Optics, optional
+        What `make_psf` takes in place of the stated optics. A model sets it for a telescope.
+    tuned : bool
+        Whether `make_psf` gives the fused operator, or else the float64 chain.
     """
 
     instrument: Instrument
@@ -45,6 +53,8 @@ class Grid:
     colours: int = 1
     transmission: NDArray | float = 1.0
     fine: bool = True
+    optics: Any = None
+    tuned: bool = False
 
     @cached_property
     def _coarse(self) -> tuple[float, int]:
@@ -97,9 +107,13 @@ class Grid:
 
     @cached_property
     def band(self) -> list[tuple[float, float]]:
-        """Gauss nodes of a flat passband: (central wavelength / wavelength, weight)."""
+        """Nodes of a flat passband: (central wavelength / wavelength, weight)."""
         nodes, weights = np.polynomial.legendre.leggauss(self.colours)
         width = self.instrument.bandwidth / self.instrument.wavelength
+        if self.colours == 2 and width:
+            # Gauss's two would blur the outer speckles too much. These are exact for a typical one.
+            cycles = min(TYPICAL_SMEAR * width * self.side / 2 / self.instrument.sampling, 1)
+            nodes = np.sign(nodes) * np.arccos(np.sinc(cycles)) / (np.pi * cycles)
         return [(1 / (1 + x * width / 2), w / 2) for x, w in zip(nodes, weights, strict=True)]
 
     def fourier_matrix(self, wavenumber: float, weight: float, pixels: NDArray) -> NDArray:
@@ -107,6 +121,11 @@ class Grid:
         period = self.cells * self.instrument.sampling / wavenumber
         cells = np.arange(self.pupil) - (self.pupil - 1) / 2
         return weight**0.25 / period**0.5 * np.exp(-2j * np.pi * np.outer(pixels, cells) / period)
+
+    @property
+    def core_sigma(self) -> float:
+        """The standard deviation in pixels of a Gaussian as wide as the PSF's core."""
+        return core_width(self.instrument) * self.instrument.sampling / np.sqrt(8 * np.log(2))
 
     @property
     def padded(self) -> int:
@@ -122,7 +141,7 @@ class Grid:
 
     @property
     def read_variance(self) -> float:
-        """In electrons². It keeps the likelihood finite where the model is dark, so never zero."""
+        """The read noise's variance in electrons². It is never zero, or dark pixels diverge."""
         return max(self.instrument.read_noise**2, 0.1)
 
     @cached_property

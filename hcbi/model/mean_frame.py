@@ -1,5 +1,7 @@
 """The mean of many long exposures, near the star: small enough for dense slopes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, ndimage
@@ -11,7 +13,8 @@ from hcbi.model.object import render
 PHASE, SHADING, EDGES = 0.5, 0.1, 0.3
 # The share of those widths by which two stars may differ.
 PHASE_DRIFT, SHADING_DRIFT = 0.7, 0.1
-HALO, FLOOR = 1.5, 2e-5  # widths, in units of a typical halo and of the star's flux
+#: The priors' widths, in units of a typical halo and of the star's flux.
+HALO, FLOOR = 1.5, 2e-5
 # Cutting off a bright core's spectrum rings along rows and columns. This filter ends that.
 TAPER = np.outer([1, 2, 1], [1, 2, 1]) / 16
 
@@ -56,7 +59,8 @@ class MeanFrame:
         """The typical blur by all that moves, (pixel,), and its even modes, (pixel, latent)."""
         radius, side = self.grid.radius, self.grid.side
         wings = (1 + (radius / 0.7) ** 2) ** -1.4
-        wings[0] = wings[:, 0] = 0  # these pixels have no opposite
+        # These pixels have no opposite.
+        wings[0] = wings[:, 0] = 0
         wings = 0.3 * wings.ravel() / wings.sum()
         opposite = np.roll(np.arange(side**2).reshape(side, side)[::-1, ::-1], 1, (0, 1)).ravel()
         alone, core = np.diag(wings), ndimage.convolve(self._point, TAPER).ravel()
@@ -70,17 +74,13 @@ class MeanFrame:
 
     def __call__(self, latents: NDArray, sources: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The frame, (pixel,); and its slopes by the latents, and by each pixel's contrast."""
-        phase, shading, halo, floor = np.split(latents, self._starts)
-        phase, amplitude = self._phase @ phase, self._aperture * np.exp(self._shading @ shading)
         psf, by_phase, by_shading = np.zeros(self.grid.side**2), 0.0, 0.0
-        for wavenumber, transform in self._colours:
-            terms = transform * (amplitude * np.exp(1j * wavenumber * phase)).astype("c8")
+        for wavenumber, terms in self._terms(latents):
             field = terms.sum(1)
             terms *= 2 * field.conj()[:, None]
             psf += abs(field) ** 2
             by_phase, by_shading = by_phase - wavenumber * terms.imag, by_shading + terms.real
-        halo = self._typical_halo + self._halo @ halo
-        sky = self._blur(self._point + render(sources, self.grid.side))
+        sky, halo, floor = self._parts(latents, sources)
         of_psf, of_halo = self._blur(sky @ halo), self._blur(sky @ psf)
         slopes = [
             of_psf @ by_phase @ self._phase,
@@ -89,4 +89,23 @@ class MeanFrame:
             self._floor,
         ]
         star = self._blur(psf) @ halo
-        return sky @ star + self._floor @ floor, np.hstack(slopes), self._blur(star)
+        return sky @ star + floor, np.hstack(slopes), self._blur(star)
+
+    def value(self, latents: NDArray, sources: NDArray) -> NDArray:
+        """The frame alone."""
+        psf = sum(abs(terms.sum(1)) ** 2 for _, terms in self._terms(latents))
+        sky, halo, floor = self._parts(latents, sources)
+        return sky @ (self._blur(np.asarray(psf)) @ halo) + floor
+
+    def _terms(self, latents: NDArray) -> Iterator[tuple[float, NDArray]]:
+        """Each colour's wavenumber, and what each cell adds to its field, (pixel, cell)."""
+        phase, shading, _, _ = np.split(latents, self._starts)
+        phase, amplitude = self._phase @ phase, self._aperture * np.exp(self._shading @ shading)
+        for wavenumber, transform in self._colours:
+            yield wavenumber, transform * (amplitude * np.exp(1j * wavenumber * phase)).astype("c8")
+
+    def _parts(self, latents: NDArray, sources: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The matrix that convolves with the sky; the halo; and the floor."""
+        _, _, halo, floor = np.split(latents, self._starts)
+        sky = self._blur(self._point + render(sources, self.grid.side))
+        return sky, self._typical_halo + self._halo @ halo, self._floor @ floor

@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from hcbi.model.grid import Grid
-from hcbi.model.operators import Linear, broadcast, constant, domain, log_normal, normal
+from hcbi.model.operators import (
+    Differentiable,
+    Point,
+    broadcast,
+    constant,
+    domain,
+    log_normal,
+    normal,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,26 +101,20 @@ def render_slopes(sources: NDArray, side: int) -> tuple[NDArray, NDArray]:
     return np.stack([up, d_up, up], 1), np.stack([d_across, across, across], 1)
 
 
-class Render(ift.Operator):
+class Render(Differentiable):
     """`render` as an operator."""
 
     def __init__(self, count: int, side: int) -> None:
-        self._domain, self._target = domain(count, 3), domain(side, side)
+        super().__init__(domain(count, 3), domain(side, side))
 
-    def apply(self, x: ift.Field | ift.Linearization) -> ift.Field | ift.Linearization:
-        self._check_input(x)
-        sources, side = x.val if x.jac is None else x.val.val, self._target.shape[0]
-        image = constant(render(sources, side))
-        if x.jac is None:
-            return image
-        up, across = render_slopes(sources, side)
-        jacobian = Linear(
-            self._domain,
-            self._target,
-            lambda step: np.tensordot(up * step[..., None], across, ((0, 1), (0, 1))),
-            lambda image: (up @ image * across).sum(-1),
+    def at(self, x: NDArray, *, derivatives: bool) -> Point:
+        side = self.target.shape[0]
+        up, across = (rows.reshape(-1, side) for rows in render_slopes(x, side))
+        return Point(
+            render(x, side),
+            lambda step: (up.T * step.ravel()) @ across,
+            lambda image: (up @ image * across).sum(-1).reshape(-1, 3),
         )
-        return x.new(image, jacobian)
 
 
 def make_sources(guess: NDArray) -> ift.Operator:

@@ -9,8 +9,10 @@ from ducc0.fft import good_size
 from numpy.typing import NDArray
 
 from hcbi.model.atmosphere import Screen, make_field
+from hcbi.model.fused.psf import FusedPsf
 from hcbi.model.grid import Grid
-from hcbi.model.operators import broadcast, constant, on_both_axes, window
+from hcbi.model.operators import broadcast, bundled, constant, on_both_axes, window
+from hcbi.model.optics import Optics
 
 
 def add_jitter(grid: Grid, phase: ift.Operator, x: ift.Operator, y: ift.Operator) -> ift.Operator:
@@ -27,7 +29,7 @@ def _times(array: NDArray, pupil: ift.DomainTuple) -> ift.Operator:
 def make_psf(
     grid: Grid, phase: ift.Operator, log_amplitude: ift.Operator | None = None
 ) -> ift.Operator:
-    """p(t, x), (time, y, x). This is the float64 reference.
+    """p(t, x), (time, y, x), through the grid's optics.
 
     Parameters
     ----------
@@ -37,18 +39,30 @@ def make_psf(
     log_amplitude : Operator, optional
         Of what multiplies the aperture, (time, y, x). Without it the PSF has unit flux.
     """
-    complex_ = ift.Realizer(phase.target).adjoint
-    colours = []
-    for wavenumber, weight in grid.band:
-        exponent = 1j * wavenumber * (complex_ @ phase)
+    optics = grid.optics or Optics.stated(grid)
+    if not grid.tuned:
+        return reference_psf(grid, optics, phase, log_amplitude)
+    inputs = {"phase": phase, "beam_amplitudes": optics.amplitudes, "beam_offsets": optics.offsets}
+    inputs |= {} if log_amplitude is None else {"log_amplitude": log_amplitude}
+    given = bundled(inputs)
+    return FusedPsf(grid, optics.wavenumbers, given.target) @ given
+
+
+def reference_psf(
+    grid: Grid, optics: Optics, phase: ift.Operator, log_amplitude: ift.Operator | None = None
+) -> ift.Operator:
+    """`make_psf` in float64, as the paper writes it, summed over the beams."""
+    complex_, pixels = ift.Realizer(phase.target).adjoint, np.arange(grid.side) - grid.side // 2
+    always, beams = broadcast(phase.target, 0), []
+    for wavenumber, aperture, offset in optics.beams():
+        exponent = 1j * wavenumber * (complex_ @ (phase + always @ offset))
         if log_amplitude is not None:
             exponent = exponent + complex_ @ log_amplitude
-        psi = _times(grid.aperture, phase.target) @ exponent.exp()  # Eq. 4
-        matrix = grid.fourier_matrix(wavenumber, weight, np.arange(grid.side) - grid.side // 2)
-        field = on_both_axes(matrix, grid.frames) @ psi
+        psi = (complex_ @ always @ aperture) * exponent.exp()  # Eq. 4
+        field = on_both_axes(grid.fourier_matrix(wavenumber, 1.0, pixels), grid.frames) @ psi
         x = ift.ScalingOperator(field.target, 1.0)
-        colours.append((x.real**2 + x.imag**2) @ field)  # Eq. 5
-    return reduce(add, colours)
+        beams.append((x.real**2 + x.imag**2) @ field)  # Eq. 5
+    return reduce(add, beams)
 
 
 def make_series(grid: Grid, name: str, rms: float) -> ift.Operator:
@@ -70,7 +84,7 @@ def make_series(grid: Grid, name: str, rms: float) -> ift.Operator:
     return window(field.target, (grid.frames,)) @ field
 
 
-def make_static_screen(grid: Grid, power: NDArray) -> Screen:
+def make_static_screen(grid: Grid, power: NDArray, key: str = "static") -> Screen:
     """The aberration that all frames share, (y, x), with the spectrum `power`, (ky, kx)."""
     amplitude = np.sqrt(power, dtype=float)
-    return Screen(make_field(amplitude, grid.pupil, "static"), "static", amplitude)
+    return Screen(make_field(amplitude, grid.pupil, key), key, amplitude)

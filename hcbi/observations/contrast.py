@@ -2,21 +2,22 @@
 
 import functools
 from collections.abc import Mapping
+from contextlib import suppress
 
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from hcbi._runtime.mpi import from_lead, leads, share, together, world
+from hcbi._runtime.mpi import from_lead, leads, share, world
 from hcbi.compare import Detection, completeness
 from hcbi.compare.sensitivity import with_sources
-from hcbi.errors import InputError
+from hcbi.errors import InferenceError, InputError
 from hcbi.frames.recording import FilePath, Frames, Recording
 from hcbi.instrument import Instrument
 from hcbi.methods import Method
-from hcbi.methods.series import aligned_average
-from hcbi.observations import analysis
 from hcbi.observations.job import Job
-from hcbi.observations.plan import check_still
+from hcbi.observations.join import join_segments
+from hcbi.observations.plan import Plan, check_still
+from hcbi.observations.segment import analyse, hcbi_maps, reconstruct
 from hcbi.report import plots
 from hcbi.settings import QUICK, Settings
 
@@ -48,17 +49,15 @@ def measure_contrast(
     recording = Recording.shared(frames, instrument, settings.preparation, comm)
     command = {"command": "contrast", "rounds": rounds, "own_methods": list(own)}
     job = Job.on_frames(command, recording, output, CONTRAST_FILES, settings, comm)
-    with together(comm):
-        sequence = recording.load(recording.span.start, recording.span.stop)
-    from_lead(comm, check_still, recording, settings, lambda: sequence)
-    analysis.check(sequence, settings, own, comm)
+    plan = Plan(recording, settings, own, []).in_one_piece(comm)
+    from_lead(comm, check_still, recording, settings, plan.sample)
     with job.started():
-        survey = analysis.survey(sequence, settings, own, comm)
-        fit = analysis.reconstruct(sequence, settings, None, comm)
-        first = analysis.conclude(sequence, settings, survey, fit)
-        if analysis.NOT_FOUND in first.notes:
+        first = analyse(plan, 0, comm, learned={})
+        if "hcbi" in settings.methods and "hcbi" not in first.maps:
             raise InputError("HCBI did not find the wavefront; leave it out of the methods")
-        findings, grid = first.findings, aligned_average(sequence)
+        findings = join_segments(plan, [(plan.segments[0], first)]).result.findings
+        sequence, survey, grid = first.sequence, first.survey, first.average
+        assert sequence and survey and grid
 
         def observe(
             names: list[str], places: NDArray, contrasts: NDArray, seed: int
@@ -68,9 +67,9 @@ def measure_contrast(
             detections = {name: detection.on(grid) for name, detection in seen.items()}
             if "hcbi" in names:
                 injected = with_sources(sequence, places, contrasts, seed=seed)
-                again = analysis.reconstruct(injected, settings, None, comm)
-                detections |= analysis.hcbi_detection(again, grid)
-            return detections
+                with suppress(InferenceError):
+                    detections |= hcbi_maps(reconstruct(injected, settings, comm), grid)
+            return {name: one for name, one in detections.items() if name in names}
 
         trials = [
             functools.partial(series.run, seed)

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from importlib import metadata
@@ -16,6 +17,7 @@ import hcbi
 from hcbi._runtime.locks import locked
 from hcbi._runtime.storage import FORMAT_VERSION, atomic, remove_partial_files
 from hcbi.errors import InputError
+from hcbi.inference.prior_names import PARTS
 
 RECORD = "record/run.json"
 #: A job holds the first lock while it runs, and the second while it writes what jobs share.
@@ -34,6 +36,8 @@ class Folder:
         The files and subfolders that the job writes.
     growing : iterable of str
         Dotted keys of `job` whose number may exceed, or whose list may go on from, the earlier one.
+    priors : mapping of str to str, optional
+        The names of the user's priors, by which a folder of format 1 knows them.
     """
 
     def __init__(
@@ -43,9 +47,10 @@ class Folder:
         names: Iterable[str],
         *,
         growing: Iterable[str] = (),
+        priors: Mapping[str, str] | None = None,
     ) -> None:
         self.path, self.names, self.growing = Path(path), ["record", *names], set(growing)
-        self.job = json.loads(_json(job))
+        self.job, self.priors = json.loads(_json(job)), priors
         self.record: dict[str, Any] = {}
 
     def check_names(self) -> None:
@@ -65,6 +70,9 @@ class Folder:
         if not self.record:
             return
         now, earlier = _flat(self.job), _flat(self.record["job"])
+        if self.record["format"] == 1 and self._names_these_priors():
+            # That format's digests are not today's, and a telescope switched `tuned` off.
+            earlier |= {key: now.get(key) for key in ("data.priors", "inference.tuned")}
         for key in now | earlier:
             new, old = now.get(key), earlier.get(key)
             if new != old and not (key in self.growing and _goes_on(new, old)):
@@ -73,6 +81,14 @@ class Folder:
                     f"from other {key.rpartition('.')[2]}" if "data." in key else f"with {change}"
                 )
                 raise InputError(f"{self.path} was made {cause}; use another folder")
+
+    def _names_these_priors(self) -> bool:
+        """Whether the recorded settings name the same priors as the job's, and any at all."""
+        path = self.path / "record/settings.toml"
+        if not (self.priors and path.exists()):
+            return False
+        recorded = tomllib.loads(path.read_text("utf-8"))["inference"]
+        return {part: recorded[part] for part in PARTS if part in recorded} == self.priors
 
     @contextmanager
     def claimed(
@@ -128,13 +144,13 @@ def read_record(folder: str | os.PathLike[str]) -> dict[str, Any]:
         version, _ = record["format"], _flat(record["job"])
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged; use another folder") from None
-    if version != FORMAT_VERSION:
-        raise InputError(f"{folder} holds files of format {version}; use another folder")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{folder} holds files of format {version}, from a newer version of hcbi")
     return record
 
 
 def versions() -> dict[str, str]:
-    """Of hcbi, Python and the libraries."""
+    """The versions of hcbi, Python and the libraries."""
     own = {"hcbi": hcbi.__version__, "python": platform.python_version()}
     required = (line for line in metadata.requires("hcbi") or () if "extra ==" not in line)
     names = (re.split(r"[^\w.-]", line)[0] for line in required)

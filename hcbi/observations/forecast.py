@@ -3,19 +3,24 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from hcbi import inference
 from hcbi._runtime.mpi import from_lead, world
 from hcbi._runtime.progress import rehearse
+from hcbi.frames import Preparation
 from hcbi.frames.recording import FilePath, Frames, Recording
+from hcbi.frames.timeline import Rotation
 from hcbi.instrument import Instrument
 from hcbi.methods import Method
-from hcbi.observations import analysis
 from hcbi.observations import calibrator as calibration
+from hcbi.observations import requirements
+from hcbi.observations.join import join_segments
 from hcbi.observations.plan import Plan
+from hcbi.observations.segment import analyse_in_turn
 from hcbi.observations.store import waves
 from hcbi.report.page import Report
 from hcbi.settings import Settings
@@ -67,25 +72,28 @@ def forecast(
     """Check the arguments of `run`, and predict a run from the start. Nothing is written."""
     settings, own, comm = settings or Settings(), own_methods or {}, world()
     recording = Recording.shared(frames, instrument, settings.preparation, comm)
-    plan, extra = Plan.shared(recording, settings, own, {}, comm), 0
+    plan, extra = Plan.shared(recording, settings, own, comm), 0
     if calibrator is not None:
         extra = len(calibration.load(calibrator, instrument, settings, comm)[0].times)
     with threadpool_limits(1):
-        return from_lead(comm, _rehearsed, plan, own, extra, comm.size if comm else 1)
+        return from_lead(comm, _rehearsed, plan, extra, comm.size if comm else 1)
 
 
-def _rehearsed(plan: Plan, own: Mapping[str, Method], calibrator: int, ranks: int) -> Forecast:
+def _rehearsed(plan: Plan, calibrator: int, ranks: int) -> Forecast:
     settings, segments = plan.settings, plan.segments
-    plan.sample(own)  # so that loading the kernels is not counted for every segment
-    sample, loading = _timed(plan.sample, own)
-    survey, quick = _timed(analysis.survey, sample, settings, own, None)
-    closing = 0.0
-    if survey.methods:
-        result, closing = _timed(analysis.conclude, sample, settings, survey)
-        closing += _timed(Report(findings=result.findings, title="", sequence=sample).pictures)[1]
-    hcbi = 0.0
+    plan.sample()  # The first reading also loads kernels, which later segments need not.
+    sample, loading = _timed(plan.sample)
+    quick = closing = hcbi = 0.0
+    if (methods := tuple(name for name in settings.methods if name != "hcbi")) or plan.own:
+        hasty = replace(settings, methods=methods, rotation=Rotation())
+        recording = Recording.shared(sample, None, Preparation(), None)
+        piece = Plan(recording, hasty, plan.own, []).in_one_piece(None)
+        outcomes, quick = _timed(list, analyse_in_turn(piece, None, learned={}))
+        joined, closing = _timed(join_segments, piece, outcomes)
+        report = Report(findings=joined.result.findings, title="", sequence=sample)
+        closing += _timed(report.pictures)[1]
     if "hcbi" in settings.methods:
-        hcbi = rehearse(lambda: analysis.reconstruct(sample, settings, None, None, progress=False))
+        hcbi = rehearse(lambda: inference.reconstruct(sample, settings.inference, progress=False))
     length = len(sample.times)
 
     def seconds(frames: float, ranks: int, probed: bool = True) -> float:
@@ -101,7 +109,7 @@ def _rehearsed(plan: Plan, own: Mapping[str, Method], calibrator: int, ranks: in
         each = seconds(frames, max(ranks // len(wave), 1), probed=wave[0] in pilots)
         total += math.ceil(len(wave) / ranks) * each
     memory = PROGRAM_BYTES + HCBI_BYTES * bool(hcbi)
-    memory += plan.memory or analysis.memory(sample, settings)
+    memory += plan.memory or requirements.memory(sample, settings)
     return Forecast(len(plan.recording.span), len(segments), ranks, threads(), total, memory)
 
 

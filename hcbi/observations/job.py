@@ -1,4 +1,4 @@
-"""A job's life in its folder: what it is made from, and what it leaves there.
+"""A job's life in its folder: what it is made from, and the locks that it holds.
 
 Under MPI every rank of `comm` calls everything here, and its first alone writes.
 """
@@ -16,17 +16,14 @@ from threadpoolctl import threadpool_limits
 
 from hcbi._runtime.mpi import from_lead, leads
 from hcbi._runtime.storage import digest
-from hcbi.compare import Detection
 from hcbi.frames.recording import FilePath, Recording
 from hcbi.frames.settings import CALIBRATION_FILES
 from hcbi.inference.prior_names import PARTS
-from hcbi.observations.analysis import Result
-from hcbi.observations.folder import Folder, versions
-from hcbi.report.page import Report
+from hcbi.observations.folder import Folder
 from hcbi.settings import Settings
 from rqa.parallel import threads
 
-#: What `Job.publish` writes.
+#: What `publish` writes.
 FINDINGS_FILES = (
     "maps",
     "pictures",
@@ -77,7 +74,8 @@ class Job:
             instrument = recording.instrument.describe()
             described = {**command, "data": data, "instrument": instrument, **described}
             growing = ("data.frames", "preparation.frames.stop", "rotation") if grows else ()
-            made = Folder(output, described, files, growing=growing)
+            priors = {part: name for part in PARTS if (name := getattr(settings.inference, part))}
+            made = Folder(output, described, files, growing=growing, priors=priors)
             made.check()
             return made
 
@@ -87,7 +85,7 @@ class Job:
 
     @property
     def path(self) -> Path:
-        """Of the folder."""
+        """The path of the job's folder."""
         return self.folder.path
 
     @contextmanager
@@ -127,43 +125,3 @@ class Job:
         """Tell the user how the job stands."""
         if leads(self.comm):
             print(words, file=sys.stderr, flush=True)
-
-    def publish(
-        self, result: Result, maps: Mapping[str, Detection] | None = None, **shown: Any
-    ) -> None:
-        """Write the maps, tables, pictures and report.
-
-        `maps` are written in place of the findings' own, and `shown` are fields of the `Report`.
-        """
-        findings = result.findings
-        names = [Path(path).name for path in self.inputs] or ["prepared frames"]
-        title = ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
-        used = "\n".join(f"{name} {version}" for name, version in versions().items())
-        report = Report(
-            findings=findings,
-            title=self.title or title,
-            notes=result.notes,
-            segments=result.segments,
-            listings={**self.listings, "versions": used},
-            **shown,
-        )
-        products = {name: Detection(sky) for name, sky in findings.products.items()}
-        pictures = report.pictures(self.comm)
-        findings.candidates.meta["notes"] = list(result.notes)
-        if "orientation" in findings.candidates.meta:
-            findings.limits.meta["orientation"] = findings.candidates.meta["orientation"]
-
-        def write() -> None:
-            for name, detection in {**findings.detections, **products, **(maps or {})}.items():
-                detection.write(self.path / "maps" / f"{name}.fits")
-            for name, picture in pictures.items():
-                self.folder.write(f"pictures/{name}.png", picture)
-            self.folder.write("candidates.ecsv", findings.candidates)
-            self.folder.write("limits.ecsv", findings.limits)
-            if result.segments is not None:
-                self.folder.write("segments.ecsv", result.segments)
-            statistics = asdict(findings.residuals) | {"weight": findings.weights}
-            self.folder.write("residuals.json", statistics)
-            self.folder.write("report.html", report.html(pictures))
-
-        self.on_lead(write)

@@ -1,32 +1,36 @@
-"""From the segments' states to the findings of the whole observation."""
+"""From the segments' outcomes to the findings of the whole observation."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from hcbi._runtime.storage import State
-from hcbi.compare import Detection, assess
-from hcbi.compare.detection import FAILED
-from hcbi.compare.regrid import regrid, sample
+from hcbi.compare import Detection, Survey, assess
+from hcbi.compare.detection import FAILED, INNER
+from hcbi.compare.fitted import GOOD_FIT
+from hcbi.compare.regrid import regrid
 from hcbi.errors import InputError
 from hcbi.instrument.diffraction import core_width
-from hcbi.methods import Method
-from hcbi.observations import analysis
-from hcbi.observations.analysis import Result
+from hcbi.methods.background import smooth
+from hcbi.observations import result as words
+from hcbi.observations.binaries import Primary
+from hcbi.observations.outcome import Outcome
 from hcbi.observations.plan import Plan, Segment
+from hcbi.observations.probes import Probes
+from hcbi.observations.result import Result
 from hcbi.observations.rotation.derotation import Orientation, turntable
-from hcbi.observations.segment import detection, unpacked
+from hcbi.observations.segment import quick
 from hcbi.observations.stacks import Mean, Sources, Stack, with_points
-from hcbi.settings import METHODS
+from hcbi.settings import METHODS, QUICK
 from hcbi.skymap import SkyMap
 
-#: Twins of the candidates are injected into at most so many pilot segments.
-TWIN_SEGMENTS = 4
+if TYPE_CHECKING:
+    from hcbi.inference.reconstruction import Reconstruction
+
 COLUMNS = {
     "start": int,
     "stop": int,
@@ -35,6 +39,7 @@ COLUMNS = {
     "core": float,
     "motion_mas": float,
     "agreement": float,
+    "chi2": float,
     "weight": float,
     "left_out": str,
 }
@@ -60,115 +65,149 @@ class Joined:
     object: tuple[SkyMap, SkyMap] | None
 
 
-class Join:
-    """Takes the states of a plan's segments one by one, in order. Some may be missing."""
+def join_segments(plan: Plan, outcomes: Iterable[tuple[Segment, Outcome]]) -> Joined:
+    """Derotate and add up some or all of a plan's segments, in order, and search the sums."""
+    sums = _Sums(plan)
+    for segment, outcome in outcomes:
+        sums.add(segment, outcome)
+    if not sums.rows:
+        raise InputError("no segment has finished")
+    return sums.searched()
 
-    def __init__(self, plan: Plan, own: Mapping[str, Method]) -> None:
-        self.plan, self.own, self.settings = plan, own, plan.settings
+
+class _Sums:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.settings = plan, plan.settings
         self.stacks: dict[str, Stack] = {}
         self.means: dict[str, Mean] = {}
         self.members: dict[str, list[int]] = {}
-        self.sources, self.first = Sources(), State()
+        self.sources, self.primary, self.first = Sources(), Primary(), Outcome()
         self.rows: list[tuple] = []
-        self.pilots: list[Segment] = []
-        self.note = ""
+        self.optics: list[dict[str, float]] = []
+        self.pilots: dict[Segment, Survey | None] = {}
+        self.note = self.trouble = ""
+        self.fit: Reconstruction | None = None
 
-    def add(self, segment: Segment, state: State) -> None:
-        """Derotate a segment's maps and add them."""
-        facts = (state.get(name, np.nan) for name in ("core", "motion", "agreement"))
-        self.rows.append((*segment[:3], state.get("kept", 0), *facts, 0, state.get("failure", "")))
-        if "failure" in state:
+    def add(self, segment: Segment, outcome: Outcome) -> None:
+        facts = outcome.kept, outcome.core, outcome.motion, outcome.agreement, outcome.chi2
+        self.rows.append((*segment[:3], *facts, 0, outcome.failure))
+        self.optics.append(outcome.optics)
+        if not outcome.average:
             return
-        orientation = Orientation(segment.angle, self.settings.rotation.mirrored)
-        self.pilots += [segment] * ("pilot" in state)
-        self.note = self.note or state["notes"]
-        for name in state["maps"]:
-            one = detection(state, name)
+        orientation = self.plan.orientation(segment)
+        if not outcome.coverage:
+            # Format 1 kept no masks.
+            outcome = replace(
+                outcome, coverage=outcome.average.like(1 + 0 * outcome.average.values)
+            )
+        if len(self.plan.segments) > 1:
+            outcome = self.primary.centred(outcome, orientation)
+        if outcome.pilot is not None:
+            self.pilots[segment] = outcome.survey
+        self.note, self.trouble = self.note or outcome.notes, self.trouble or outcome.trouble
+        self.fit = outcome.fit
+        self.first = outcome if outcome.diagnostics else self.first
+        for name, one in outcome.maps.items():
             if name not in self.stacks:
                 self.stacks[name], self.members[name] = Stack(self._grid(one.snr)), []
             self.stacks[name].add(one, orientation)
             self.members[name].append(len(self.rows) - 1)
-        self._add_mean(unpacked(state["average"], "average"), orientation)
-        if "coverage" in state:
-            self._add_mean(unpacked(state["coverage"], "coverage"), orientation)
-        if "object" in state:
-            self._add_mean(unpacked(state["object"], "object"), orientation)
-            self._add_mean(unpacked(state["object"], "std", "error"), orientation)
-            error = unpacked(state["maps"]["hcbi"], "hcbi", "error")
-            self.sources.add(state["sources"], error, orientation)
-        if "pictures" in state:
-            self.first = {name: state[name] for name in ("pictures", "diagnostics")}
+        for name in ("average", "coverage", "object", "object_std"):
+            if sky := getattr(outcome, name):
+                self._add_mean(name, sky, orientation)
+        if outcome.sources is not None and (error := outcome.maps["hcbi"].contrast_error):
+            self.sources.add(outcome.sources, error, orientation)
 
     def _grid(self, sky: SkyMap) -> SkyMap:
         sky = replace(sky, core_width=core_width(self.plan.recording.instrument))
         return turntable(sky) if self.settings.rotation.given else sky
 
-    def _add_mean(self, sky: SkyMap, orientation: Orientation) -> None:
-        # Splines of a higher order would ring about the star.
-        self.means.setdefault(sky.method, Mean(self._grid(sky), order=1)).add(sky, orientation)
+    def _add_mean(self, name: str, sky: SkyMap, orientation: Orientation) -> None:
+        # Splines of a high order would ring about the points of an object, and the edges of a mask.
+        order = 5 if name == "average" else 1
+        self.means.setdefault(name, Mean(self._grid(sky), order=order)).add(sky, orientation)
 
-    def conclude(self) -> Joined:
-        """Search the joined maps."""
-        table = Table(rows=self.rows, names=list(COLUMNS), dtype=list(COLUMNS.values()))
+    def searched(self) -> Joined:
+        plan, settings, table = self.plan, self.settings, self._table()
         if not self.stacks:
             raise InputError(f"no segment could be used: {table['left_out'][0]}")
         names = [name for name in METHODS if name in self.stacks]
         if "hcbi" in names:
             # Quick methods that only stood in for HCBI in a few segments are not results.
-            names = [name for name in names if name in self.settings.methods]
+            names = [name for name in names if name in settings.methods]
         names += sorted(set(self.stacks) - {*METHODS, FAILED})
         grid = self.means["average"].result()
-        # Segments from before masks were kept have none.
-        coverage = self.means["coverage"].result() if "coverage" in self.means else None
-        coverage = (
-            regrid(coverage, grid, order=1) if coverage else grid.like(np.ones_like(grid.values))
-        )
-        joined = {name: self.stacks[name].result() for name in names}
-        detections = {name: one.on(grid) for name, (one, _) in joined.items()}
+        coverage = regrid(self.means["coverage"].result(), grid, order=1)
+        stacked = {name: self.stacks[name].result() for name in names}
+        detections = {name: one.on(grid) for name, (one, _) in stacked.items()}
         error = detections["hcbi"].contrast_error if "hcbi" in names else None
+        methods = quick(replace(settings, methods=QUICK), plan.own)
         findings = assess(
             detections,
-            self.settings.search,
-            survey=Twins(
-                self.plan, self.pilots, analysis.quick(self.settings, self.own), grid, coverage
-            ),
+            settings.search,
+            survey=Probes(plan, self.pilots, methods, grid, coverage),
             fitted=error and self.sources.result(error),
-            seed=self.settings.seed,
+            fit_chi2=self._chi2(table),
+            hcbi_object=error and self._seen(detections["hcbi"], error),
+            seed=settings.seed,
         )
         best = max(findings.weights, key=lambda name: findings.weights[name])
         weights = self.stacks[best].weights
         table["weight"][self.members[best]] = np.divide(weights, sum(weights))
-        table.meta["noise_excess"] = {name: excess for name, (_, excess) in joined.items()}
+        table.meta["noise_excess"] = {name: excess for name, (_, excess) in stacked.items()}
         shown = {
             "average": grid,
-            "derotated": self.settings.rotation.given,
-            "diagnostics": json.loads(self.first.get("diagnostics", "{}")),
-            "fit_pictures": {n: png.tobytes() for n, png in self.first.get("pictures", {}).items()},
+            "derotated": settings.rotation.given,
+            "diagnostics": json.loads(self.first.diagnostics or "{}"),
+            "fit_pictures": {name: png.tobytes() for name, png in self.first.pictures.items()},
         }
         failed = {}
         if FAILED in self.stacks and not error:
             failed["hcbi"] = self.stacks[FAILED].result()[0].on(grid)
-        result = Result(findings, self._notes(table), segments=table)
+        result = Result(findings, self._notes(table), self.fit, table if plan.joined else None)
         sky = self._object(findings.candidates, error) if error else None
         return Joined(result, shown, failed, sky)
 
-    def _object(self, candidates: Table, error: SkyMap) -> tuple[SkyMap, SkyMap]:
-        """The segments' mean object, with the star and the joined candidates as points.
+    def _table(self) -> Table:
+        table = Table(rows=self.rows or None, names=list(COLUMNS), dtype=list(COLUMNS.values()))
+        for name in dict.fromkeys(name for optics in self.optics for name in optics):
+            table[name] = [optics.get(name, np.nan) for optics in self.optics]
+        return table
 
-        Each segment's prior erases a source that it alone cannot show. The joined search does not.
+    def _chi2(self, table: Table) -> float:
+        """The median over the segments in HCBI's map, or over all if there is no such map."""
+        values = np.array(table["chi2"][self.members.get("hcbi", slice(None))])
+        return float(np.nanmedian(values)) if np.isfinite(values).any() else np.nan
+
+    def _with_points(self, places: NDArray, contrasts: NDArray, grid: SkyMap) -> SkyMap:
+        """The segments' mean object, with the star and these sources as points.
+
+        Each segment's prior erases a source that it alone cannot show. The joined map does not.
         """
+        sky = regrid(self.means["object"].result(), grid, order=1)
+        return with_points(grid.like(sky.values, "hcbi"), np.append(0, places), [1, *contrasts])
+
+    def _seen(self, detection: Detection, error: SkyMap) -> SkyMap:
+        """As in the paper, the object seen through a Gaussian as wide as the core, as an S/N."""
+        peaks = self.settings.search.peaks(detection)
+        places, contrasts = np.array([p.offset for p in peaks]), np.array([p.flux for p in peaks])
+        sky = self._with_points(places, contrasts, error)
+        sigma = sky.fwhm / sky.sampling / np.sqrt(8 * np.log(2))
+        seen = smooth(sky.like(sky.values * (sky.radii >= INNER)), sigma).values
+        return sky.like(seen * 2 * np.pi * (sigma * sky.sampling) ** 2 / error.values)
+
+    def _object(self, candidates: Table, error: SkyMap) -> tuple[SkyMap, SkyMap]:
         rows = candidates[np.isfinite(candidates["snr_hcbi"])]
-        places = np.append(0, rows["dx_mas"].value + 1j * rows["dy_mas"].value)
-        sky = regrid(self.means["object"].result(), error, order=1)
-        std = regrid(self.means["std"].result(), error, order=1)
+        places = rows["dx_mas"].value + 1j * rows["dy_mas"].value
+        std = regrid(self.means["object_std"].result(), error, order=1)
         std = std.like(std.values / np.sqrt(len(self.sources.rows)), "hcbi")
         return (
-            with_points(sky.like(sky.values, "hcbi"), places, np.append(1, rows["contrast"])),
-            with_points(std, places[1:], rows["contrast_err"]),
+            self._with_points(places, rows["contrast"], error),
+            with_points(std, places, rows["contrast_err"]),
         )
 
     def _notes(self, table: Table) -> tuple[str, ...]:
-        plan, notes = self.plan, [self.note] * bool(self.note)
+        plan, notes = self.plan, []
         out = table[table["left_out"] != ""]
         used, found = len(table) - len(out), len(self.sources.rows)
         if len(table) < len(plan.segments):
@@ -178,46 +217,13 @@ class Join:
             notes.append(f"Segments left out: {len(out)} of {len(table)}. The first is {first}.")
         if lost := len(plan.recording.span) - sum(s.stop - s.start for s in plan.segments):
             notes.append(f"{lost} frames were left out, at pauses or jumps of the angle.")
-        if "hcbi" in self.settings.methods and found < used:
+        if self.trouble:
+            notes.append(self.trouble)
+        if "hcbi" in self.settings.methods and found < used and self.trouble != words.PENDING:
             missed = f"in {used - found} of {used} segments, which its map leaves out"
-            notes.append(
-                f"HCBI did not find the wavefront {missed}." if found else analysis.NOT_FOUND
-            )
+            notes.append(f"HCBI did not find the wavefront {missed}." if found else words.NOT_FOUND)
         if found and not np.nan_to_num(table["agreement"]).any():
-            notes.append(analysis.UNTESTED)
-        return tuple(notes)
-
-
-@dataclass(frozen=True, eq=False)
-class Twins:
-    """Stands in for the `Survey` of a whole observation, by injecting into a few `segments`."""
-
-    plan: Plan
-    segments: list[Segment]
-    methods: Mapping[str, Method]
-    average: SkyMap
-    coverage: SkyMap
-
-    def rise(
-        self, names: Iterable[str], places: NDArray, contrasts: NDArray, *, seed: int
-    ) -> dict[str, SkyMap]:
-        """As `Survey.rise`, on the sky's grid. Empty if the frames are no longer to be had."""
-        plan, methods = self.plan, {name: self.methods[name] for name in names}
-        count = min(len(self.segments), TWIN_SEGMENTS) if methods else 0
-        means: dict[str, Mean] = {}
-        for n in range(count):
-            segment = self.segments[int((n + 0.5) / count * len(self.segments))]
-            orientation = Orientation(segment.angle, plan.settings.rotation.mirrored)
-            try:
-                sequence = plan.recording.load(segment.start, segment.stop)
-            except InputError:
-                continue
-            settings = replace(plan.settings, methods=(), seed=plan.seed(segment))
-            survey = analysis.survey(sequence, settings, methods, None)
-            at = orientation.to_frames(places)
-            inside = np.isfinite(sample(survey.average, at, order=0))
-            rise = survey.rise(methods, at[inside], contrasts[inside], seed=seed, turn=segment.turn)
-            for name, sky in rise.items():
-                means.setdefault(name, Mean(self.average)).add(sky, orientation)
-            del sequence, survey
-        return {name: mean.result() for name, mean in means.items()}
+            notes.append(words.UNTESTED)
+        if (chi2 := self._chi2(table)) > GOOD_FIT:
+            notes.append(words.BAD_FIT.format(chi2=chi2))
+        return (*notes, *[self.note] * bool(self.note))

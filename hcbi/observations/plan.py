@@ -2,21 +2,23 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hcbi._runtime.mpi import from_lead
+from hcbi._runtime.mpi import from_lead, together
 from hcbi._runtime.storage import digest
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
 from hcbi.frames.recording import Recording
 from hcbi.frames.timeline import FEWEST_FRAMES
-from hcbi.observations import analysis
+from hcbi.methods import Method
+from hcbi.observations import requirements
+from hcbi.observations.rotation.derotation import Orientation
 from hcbi.settings import Settings
 
 #: The field's edge turns by at most this many λ/D in a segment, which lowers a peak there by 5%.
@@ -35,42 +37,72 @@ class Segment(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Of its files."""
+        """The stem of its files' names."""
         return f"{self.start:08}-{self.stop:08}"
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """An observation and its segments. `memory` is what a rank needs for one, in bytes."""
+    """An observation, the methods for it, and its segments.
+
+    Attributes
+    ----------
+    recording : Recording
+    settings : Settings
+    own : mapping of str to Method
+        The user's methods.
+    segments : list of Segment
+    memory : float
+        What a rank needs for one, in bytes. It is 0 for frames that are analysed in one piece.
+    """
 
     recording: Recording
     settings: Settings
+    own: Mapping[str, Method]
     segments: list[Segment]
     memory: float = 0.0
+    _held: list[Sequence] = field(default_factory=list, repr=False)
 
     @classmethod
     def shared(
         cls,
         recording: Recording,
         settings: Settings,
-        own: Iterable[str],
-        known: Mapping[str, Any],
+        own: Mapping[str, Method],
         comm: Any,
+        known: Mapping[str, Any] | None = None,
     ) -> Self:
-        """All ranks call, and the first makes the plan, unless it is `known` from a record."""
+        """Check the job and plan it, unless the plan is `known` from a record. All ranks call."""
         if len(span := recording.span) < FEWEST_FRAMES:
             raise InputError(f"only {len(span)} frames are given, and {FEWEST_FRAMES} are needed")
-        plan = cls(recording, settings, [Segment(span.start, span.stop)])
+        plan = cls(recording, settings, own, [Segment(span.start, span.stop)])
         if known and known["key"] == from_lead(comm, plan.key):
-            return cls(recording, settings, [Segment(*s) for s in known["cuts"]], known["memory"])
-        return cls(recording, settings, *from_lead(comm, plan._cut, own))
+            segments, memory = [Segment(*cut) for cut in known["cuts"]], known["memory"]
+        else:
+            segments, memory = from_lead(comm, plan._cut)
+        plan = replace(plan, segments=segments, memory=memory)
+        return plan if plan.joined else plan.in_one_piece(comm)
 
-    def _cut(self, own: Iterable[str]) -> tuple[list[Segment], float]:
+    def in_one_piece(self, comm: Any) -> Self:
+        """Make all frames one segment, which is read and checked at once and then held."""
+        whole = Segment(self.recording.span.start, self.recording.span.stop)
+        return replace(self, segments=[whole], memory=0.0, _held=[self.load(whole, comm)])
+
+    def load(self, segment: Segment, comm: Any) -> Sequence:
+        """A segment's prepared frames. Raise InputError if the methods cannot run on them."""
+        if self._held:
+            return self._held[0]
+        with together(comm):
+            sequence = self.recording.load(segment.start, segment.stop)
+        requirements.check(sequence, self.settings, self.own, comm)
+        return sequence
+
+    def _cut(self) -> tuple[list[Segment], float]:
         """Check the job on some of its frames, and find its segments and their memory."""
         recording, settings = self.recording, self.settings
         span, length = recording.span, settings.segments.length
         pauses = [n - span.start for n in recording.clock.pauses.tolist() if n in span[1:]]
-        check_still(recording, settings, lambda: self.sample(own))
+        check_still(recording, settings, self.sample)
         if len(span) <= length and not (settings.rotation.given or pauses):
             return self.segments, 0.0
         angles = np.zeros(len(span))
@@ -78,7 +110,7 @@ class Plan:
             from hcbi.observations.rotation.angles import frame_angles
 
             angles = frame_angles(recording, settings.rotation)
-        sample = self.sample(own)
+        sample = self.sample()
         edge, turn = _tolerance(sample, settings)
         if not (cuts := cut_at_pauses(angles, pauses, length, turn)):
             raise InputError(
@@ -90,7 +122,7 @@ class Plan:
             for a, b in cuts
         ]
         longest = max(stop - start for start, stop in cuts)
-        return segments, analysis.memory(sample, settings) * longest / len(sample.times)
+        return segments, requirements.memory(sample, settings) * longest / len(sample.times)
 
     @property
     def joined(self) -> bool:
@@ -99,7 +131,7 @@ class Plan:
         return self.segments[0][:2] != (span.start, span.stop) or self.settings.rotation.given
 
     def key(self) -> str:
-        """Differs whenever the segments might."""
+        """A digest that differs whenever the segments might."""
         recording, angles = self.recording, self.settings.rotation.angles
         # A list of angles is paired with the files by their names and the order they were given in.
         pairing = angles and (digest(angles), [os.path.basename(p) for p in recording.given])
@@ -116,18 +148,20 @@ class Plan:
         return index - index % self.settings.segments.pilot_every
 
     def seed(self, segment: Segment) -> int:
-        """Of the segment's random numbers."""
+        """The seed of the segment's random numbers."""
         return self.settings.seed + segment.start - self.recording.span.start
 
-    def sample(self, own: Iterable[str]) -> Sequence:
+    def orientation(self, segment: Segment) -> Orientation:
+        """How the segment's frames lie on the sky."""
+        return Orientation(segment.angle, self.settings.rotation.mirrored)
+
+    def sample(self) -> Sequence:
         """A segment's worth of frames that the job can run on. Clouds may hide the first."""
         span, errors = self.recording.span, []
         length = min(self.settings.segments.length, len(span))
         for start in np.unique(np.linspace(span.start, span.stop - length, 5, dtype=int)).tolist():
             try:
-                sequence = self.recording.load(start, start + length)
-                analysis.check(sequence, self.settings, own, None)
-                return sequence
+                return self.load(Segment(start, start + length), None)
             except InputError as error:
                 errors.append(error)
         raise errors[0]

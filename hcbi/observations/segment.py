@@ -1,7 +1,7 @@
-"""The analysis of one segment, boiled down to what the join needs: a small `State`."""
+"""Run the methods on the frames of one segment."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,18 +10,20 @@ import numpy as np
 
 from hcbi import inference
 from hcbi._runtime.memory import release_memory
-from hcbi._runtime.mpi import leads, together, world
-from hcbi._runtime.storage import State
-from hcbi.compare import Detection
-from hcbi.compare.candidates import FITTED
-from hcbi.compare.detection import FAILED
+from hcbi._runtime.mpi import from_lead, leads, world
+from hcbi._runtime.storage import State, as_state, from_state
+from hcbi.compare import Detection, Survey
+from hcbi.compare.detection import FAILED, hcbi_tail
 from hcbi.errors import InferenceError, InputError
-from hcbi.methods import Method
-from hcbi.methods.series import aligned_average, core_height, coverage, kept_frames
-from hcbi.observations import analysis
-from hcbi.observations.plan import Plan
-from hcbi.settings import QUICK
+from hcbi.frames import Sequence
+from hcbi.methods import Method, quick_methods
+from hcbi.methods.series import aligned_average, core_height, coverage, kept_frames, thinned
+from hcbi.observations.outcome import Outcome, packed, unpacked
+from hcbi.observations.plan import Plan, Segment
+from hcbi.observations.result import PENDING
+from hcbi.settings import QUICK, Settings
 from hcbi.skymap import SkyMap
+from hcbi.skymap.sources import FITTED
 
 if TYPE_CHECKING:
     from hcbi.inference.reconstruction import Reconstruction
@@ -30,101 +32,158 @@ if TYPE_CHECKING:
 def analyse(
     plan: Plan,
     index: int,
+    comm: Any,
+    *,
+    learned: State,
+    checkpoint: Path | None = None,
+    posterior: Path | None = None,
+    preview: Callable[[Outcome], None] | None = None,
+) -> Outcome:
+    """Run every method on a segment. All ranks of `comm` call, and get the same outcome.
+
+    Parameters
+    ----------
+    plan : Plan
+    index : int
+    comm : MPI communicator or None
+    learned : dict
+        What a pilot segment or a calibrator has learned, if anything: HCBI's `Pilot` under "hcbi",
+        and the quick methods' "responses".
+    checkpoint : path, optional
+    posterior : path, optional
+        A folder for HCBI's files.
+    preview : callable, optional
+        It is given the outcome of the quick methods before HCBI starts.
+    """
+    segment, is_pilot = plan.segments[index], plan.pilot_of(index) == index
+    settings = replace(plan.settings, seed=plan.seed(segment))
+    try:
+        sequence = plan.load(segment, comm)
+    except InputError as error:
+        return Outcome(failure=str(error))
+    known = {name: unpacked(sky, name) for name, sky in learned.get("responses", {}).items()}
+    outcome = _quick_outcome(sequence, survey(sequence, settings, plan.own, comm, known=known))
+    if plan.joined:
+        # The survey's cubes have to go before HCBI needs the memory.
+        outcome = replace(outcome, sequence=None, survey=None)
+    if "hcbi" in settings.methods:
+        release_memory()
+        if preview and outcome.maps:
+            preview(replace(outcome, trouble=PENDING))
+        try:
+            fit = reconstruct(sequence, settings, comm, checkpoint=checkpoint, learned=learned)
+        except InferenceError as error:
+            outcome = replace(outcome, trouble=f"HCBI failed: {error}.")
+        else:
+            outcome = _with_fit(outcome, fit, calibrated="hcbi" in learned)
+            outcome = outcome if plan.joined else replace(outcome, fit=fit)
+            if posterior:
+                from_lead(comm, fit.write, posterior)
+                outcome = outcome if index else _with_pictures(outcome, fit)
+    if not set(outcome.maps) - {FAILED}:
+        stand_in = survey(sequence, replace(settings, methods=QUICK), {}, comm)
+        maps = outcome.maps | stand_in.detections
+        outcome = replace(outcome, maps=maps, survey=outcome.survey and stand_in)
+    return outcome if is_pilot else replace(outcome, pilot=None)
+
+
+def analyse_in_turn(
+    plan: Plan, comm: Any, *, learned: State, **options: Any
+) -> Iterator[tuple[Segment, Outcome]]:
+    """`analyse` each segment with all ranks, and store nothing."""
+    piloted = State()
+    for index, segment in enumerate(plan.segments):
+        if is_pilot := plan.pilot_of(index) == index:
+            piloted = {}
+        outcome = analyse(plan, index, comm, learned=learned | piloted, **options)
+        piloted = (outcome.pilot or {}) if is_pilot else piloted
+        yield segment, outcome
+
+
+def quick(settings: Settings, own: Mapping[str, Method]) -> dict[str, Method]:
+    """The chosen methods other than HCBI, by name. `own` holds the user's."""
+    built_in = quick_methods(settings.recurrence)
+    return {name: built_in[name] for name in settings.methods if name != "hcbi"} | dict(own)
+
+
+def survey(
+    sequence: Sequence,
+    settings: Settings,
     own: Mapping[str, Method],
     comm: Any,
     *,
-    pilot: State,
+    known: Mapping[str, SkyMap] | None = None,
+) -> Survey:
+    """Run the quick methods, and measure their responses unless those are `known`."""
+    methods = quick(settings, own)
+    frames = thinned(sequence, settings.search.sampling) if methods else sequence
+    return Survey.of(frames, methods, seed=settings.seed, comm=comm, known=known)
+
+
+def reconstruct(
+    sequence: Sequence,
+    settings: Settings,
+    comm: Any,
+    *,
     checkpoint: Path | None = None,
-    posterior: Path | None = None,
-) -> State:
-    """Run every method on a segment. All ranks of `comm` call, and get the same state.
-
-    `pilot` is what another segment or a calibrator has learned, if anything: the fields of HCBI's
-    `Pilot` under "hcbi", and the quick methods' "responses". A pilot segment hands its own on under
-    "pilot". HCBI's files go into the folder `posterior`, if there is one. Frames that cannot be
-    used give a state with only a "failure".
-    """
-    segment = plan.segments[index]
-    settings = replace(plan.settings, seed=plan.seed(segment))
-    try:
-        with together(comm):
-            sequence = plan.recording.load(segment.start, segment.stop)
-        analysis.check(sequence, settings, own, comm)
-    except InputError as error:
-        return {"failure": str(error)}
-    known = {name: unpacked(sky, name) for name, sky in pilot.get("responses", {}).items()}
-    survey = analysis.survey(sequence, settings, own, comm, known=known)
-    maps = survey.detections
-    learned = {
-        "responses": {n: packed(survey.maps[n].like(r)) for n, r in survey.responses.items()}
-    }
-    del survey  # with its cubes, before HCBI needs the memory
-    if "hcbi" in settings.methods:
-        release_memory()
-    grid, kept = aligned_average(sequence), kept_frames(sequence)
-    state: State = {
-        "average": packed(grid),
-        "coverage": packed(coverage(sequence)),
-        "notes": " ".join(sequence.notes),
-        "kept": int(kept.sum()),
-        "core": float(core_height(sequence)[kept].mean(dtype=float)),
-        "motion": float(np.sqrt(np.sum(sequence.shifts[kept] ** 2, 1).mean())),
-    }
-    try:
-        fit = analysis.reconstruct(
-            sequence, settings, checkpoint, comm, pilot=as_pilot(pilot), progress=leads(world())
-        )
-    except InferenceError:
-        fit = None
-    if fit:
-        state |= _from_fit(fit, shown=index == 0)
-        # Long exposures, which have no agreement, must each be set against any calibrator itself.
-        if fit.pilot and not ("hcbi" in pilot and np.isnan(fit.agreement)):
-            learned["hcbi"] = vars(fit.pilot)
-        maps |= analysis.hcbi_detection(fit, grid) or {FAILED: analysis.hcbi_map(fit)}
-        with together(comm):
-            if posterior and leads(comm):
-                fit.write(posterior)
-    if not set(maps) - {FAILED}:
-        maps |= analysis.survey(sequence, replace(settings, methods=QUICK), {}, comm).detections
-    state["maps"] = {
-        name: packed(one.snr, one.contrast_error) | {"tail": one.tail} for name, one in maps.items()
-    }
-    return state | ({"pilot": learned} if plan.pilot_of(index) == index else {})
+    learned: State | None = None,
+) -> "Reconstruction":
+    """Run HCBI, from what a pilot or a calibrator has `learned`."""
+    pilot = from_state(inference.Pilot, learned["hcbi"]) if learned and "hcbi" in learned else None
+    options = {"seed": settings.seed, "checkpoint": checkpoint, "pilot": pilot, "comm": comm}
+    # The folder has made sure that its checkpoints are this job's.
+    options |= {"trusted": True, "progress": leads(world())}
+    return inference.reconstruct(sequence, settings.inference, **options)
 
 
-def as_pilot(learned: State) -> Any:
-    """HCBI's `Pilot` in what a segment or a calibrator has learned, or None."""
-    return inference.Pilot(**learned["hcbi"]) if "hcbi" in learned else None
+def hcbi_maps(fit: "Reconstruction", grid: SkyMap) -> dict[str, Detection]:
+    """HCBI's standardised map on `grid`, under "hcbi" or else `FAILED`."""
+    snr = fit.detection.like(fit.detection.values, "hcbi" if fit.found else FAILED)
+    tail = hcbi_tail(fit.agreement, faint=fit.faint)
+    detection = Detection(snr, snr.like(fit.contrast_error.values), tail)
+    return {snr.method: detection.on(grid).standardised()}
 
 
-def packed(sky: SkyMap, error: SkyMap | None = None) -> State:
-    """A map, and its error on the same grid, as arrays and numbers."""
-    state = {"values": sky.values.astype(np.float32), "star": np.array(sky.star)}
-    state |= {"error": error.values.astype(np.float32)} if error else {}
-    return state | {"pixel_scale": sky.pixel_scale, "resolution": sky.resolution}
+def _quick_outcome(sequence: Sequence, surveyed: Survey) -> Outcome:
+    kept, skies = kept_frames(sequence), surveyed.maps
+    return Outcome(
+        maps=surveyed.detections,
+        average=aligned_average(sequence),
+        coverage=coverage(sequence),
+        notes=" ".join(sequence.notes),
+        kept=int(kept.sum()),
+        core=float(core_height(sequence)[kept].mean(dtype=float)),
+        motion=float(np.sqrt(np.sum(sequence.shifts[kept] ** 2, 1).mean())),
+        pilot={"responses": {n: packed(skies[n].like(r)) for n, r in surveyed.responses.items()}},
+        sequence=sequence,
+        survey=surveyed,
+    )
 
 
-def unpacked(state: State, name: str, part: str = "values") -> SkyMap:
-    """The map, or with `part` "error" its error, that was `packed`."""
-    values, (x, y) = state[part].astype(float), state["star"].tolist()
-    return SkyMap(values, state["pixel_scale"], (x, y), name, state["resolution"])
+def _with_fit(outcome: Outcome, fit: "Reconstruction", *, calibrated: bool) -> Outcome:
+    assert outcome.average and outcome.pilot
+    outcome = replace(
+        outcome,
+        maps=outcome.maps | hcbi_maps(fit, outcome.average),
+        agreement=fit.agreement,
+        chi2=fit.chi2,
+        optics={str(row["name"]): float(row["learned"]) for row in fit.optics},
+    )
+    # Long exposures, which have no agreement, must each be set against any calibrator itself.
+    if fit.pilot and not (calibrated and np.isnan(fit.agreement)):
+        outcome = replace(outcome, pilot=(outcome.pilot or {}) | {"hcbi": as_state(fit.pilot)})
+    if not fit.found:
+        return outcome
+    sources = np.column_stack([np.array(fit.sources[name]) for name in FITTED])
+    return replace(outcome, object=fit.object, object_std=fit.object_std, sources=sources)
 
 
-def detection(state: State, name: str) -> Detection:
-    """A method's answer in the state of a segment."""
-    stored = state["maps"][name]
-    return Detection(unpacked(stored, name), unpacked(stored, name, "error"), stored["tail"])
+def _with_pictures(outcome: Outcome, fit: "Reconstruction") -> Outcome:
+    from hcbi.report import plots, reconstruction
 
-
-def _from_fit(fit: "Reconstruction", *, shown: bool) -> State:
-    state: State = {"agreement": fit.agreement}
-    if fit.found:
-        state["object"] = packed(fit.object, fit.object_std)
-        state["sources"] = np.column_stack([np.array(fit.sources[name]) for name in FITTED])
-    if shown:
-        state["diagnostics"] = json.dumps(fit.diagnostics, default=lambda array: array.tolist())
-        state["pictures"] = {
-            n: np.frombuffer(png, np.uint8) for n, png in analysis.pictures(fit).items()
-        }
-    return state
+    figures = reconstruction.figures(fit)
+    return replace(
+        outcome,
+        diagnostics=json.dumps(fit.diagnostics, default=lambda array: array.tolist()),
+        pictures={name: np.frombuffer(plots.png(one), np.uint8) for name, one in figures.items()},
+    )

@@ -1,15 +1,18 @@
 """Sums over derotated segments, which take as much memory for thousands as for one."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
 from hcbi.compare import Detection
-from hcbi.compare.candidates import FITTED, MATCH, POSITION_FLOOR
 from hcbi.compare.detection import INNER, SPECKLE_TAIL
+from hcbi.compare.fitted import MATCH
 from hcbi.compare.regrid import sample
 from hcbi.observations.rotation.derotation import Orientation
 from hcbi.skymap import SkyMap
+from hcbi.skymap.sources import source_table
 
 #: A pixel that a smaller share of the segments shows has noise unlike its ring's, and no answer.
 COVERAGE = 0.25
@@ -20,10 +23,6 @@ STATIC_TAIL = SPECKLE_TAIL / 4
 #: A source counts as fitted if this share of the segments has it. Those that find a fainter one
 #: are those in which noise made it brighter.
 FITTED_IN = 0.9
-#: The share of a fitted contrast that is uncertain however many segments agree.
-CONTRAST_FLOOR = 0.015
-#: The error of a position at an S/N of 1, over the FWHM: √2 standard deviations of the core.
-POSITION_GAIN = 0.6
 
 
 class Mean:
@@ -83,7 +82,8 @@ class Stack:
         error = np.where(shown & (self.information > 0), self.information, np.nan) ** -0.5
         tail = float(np.average(self.tails, weights=np.add(self.weights, 1e-300)))
         known = np.where(error < 1e-3 * UNKNOWN, error, np.nan)
-        joined = Detection(grid.like(self.score * error), grid.like(known), tail).standardised()
+        joined = Detection(grid.like(self.score * error), grid.like(known), tail)
+        joined = joined.standardised() if len(self.weights) > 1 else joined
         assert joined.contrast_error
         ratios = joined.contrast_error.values / known
         excess = float(np.nanmedian(ratios)) if np.isfinite(ratios).any() else 1.0
@@ -108,23 +108,19 @@ class Sources:
     def result(self, error: SkyMap) -> Table:
         """Those that nearly all segments have, averaged. `error` is that of the joined map."""
         rows, unit = np.vstack(self.rows), error.sampling * error.pixel_scale
-        rows, table = rows[np.isfinite(rows[:, 3])], Table(names=FITTED)
+        rows, means = rows[np.isfinite(rows[:, 3])], [np.zeros((0, 3))]
         while len(rows):
             same = np.hypot(*(rows[:, :2] - rows[0, :2]).T) < MATCH * unit
             group, rows = rows[same], rows[~same]
-            if len(group) < FITTED_IN * len(self.rows):
-                continue
-            dx, dy, contrast = np.average(group[:, :3], 0, group[:, 3] ** -2)
-            noise = sample(error, [dx + 1j * dy], order=1)[0]
-            width = error.fwhm * error.pixel_scale
-            position = np.hypot(POSITION_GAIN * width * noise / contrast, POSITION_FLOOR * unit)
-            spread = np.hypot(noise, CONTRAST_FLOOR * contrast)
-            if np.isfinite(noise):
-                table.add_row((dx, position, dy, position, contrast, spread))
-        return table
+            if len(group) >= FITTED_IN * len(self.rows):
+                means.append(np.average(group[:, :3], 0, group[:, 3] ** -2))
+        dx, dy, contrasts = np.vstack(means).T
+        noise = sample(error, dx + 1j * dy, order=1)
+        known = np.isfinite(noise)
+        return source_table((dx + 1j * dy)[known], contrasts[known], noise[known], error)
 
 
-def with_points(sky: SkyMap, places: NDArray, contrasts: NDArray) -> SkyMap:
+def with_points(sky: SkyMap, places: NDArray, contrasts: Iterable[float]) -> SkyMap:
     """An object in which what lies within 1 λ/D of each place gives way to a point there.
 
     A point is shared between its four nearest pixels.

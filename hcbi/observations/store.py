@@ -1,7 +1,7 @@
 """Share the segments between array tasks and groups of ranks, and keep each result in a file."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,9 @@ from hcbi._runtime.locks import locked
 from hcbi._runtime.mpi import from_lead, together
 from hcbi._runtime.stopping import stop_if_asked
 from hcbi._runtime.storage import State, read_state, write_state
-from hcbi.methods import Method
+from hcbi.observations.outcome import Outcome
 from hcbi.observations.plan import Plan, Segment
-from hcbi.observations.segment import analyse
+from hcbi.observations.segment import analyse, analyse_in_turn
 
 FOLDER, CHECKPOINT = "segments", "checkpoint.h5"
 
@@ -24,22 +24,35 @@ class Store:
         self.output, self.plan = output, plan
 
     def path(self, segment: Segment, ending: str = ".h5") -> Path:
-        """Of the segment's result; with another `ending`, of what goes with it."""
+        """The segment's file, or with another `ending` one that goes with it."""
         return self.output / FOLDER / (segment.name + ending)
 
     def done(self, segment: Segment) -> bool:
         """Whether it has a result. One that was left out has not, and is tried again."""
         return self.path(segment).exists()
 
-    def states(self) -> Iterator[tuple[Segment, State]]:
-        """Of the segments that are done or left out, in order."""
+    def outcomes(self) -> Iterator[tuple[Segment, Outcome]]:
+        """Read the segments that are done or left out, one by one and in order."""
         for segment in self.plan.segments:
-            if self.done(segment):
-                yield segment, read_state(self.path(segment))
-            elif self.path(segment, ".failed.h5").exists():
-                yield segment, read_state(self.path(segment, ".failed.h5"))
+            path = self.path(segment, ".h5" if self.done(segment) else ".failed.h5")
+            if path.exists():
+                yield segment, Outcome.from_state(read_state(path))
 
-    def work(self, own: Mapping[str, Method], calibration: State, part: slice, comm: Any) -> None:
+    def analysed(
+        self, learned: State, comm: Any, preview: Callable[[Outcome], None] | None
+    ) -> Iterator[tuple[Segment, Outcome]]:
+        """Do all that is left, and return every outcome. The arguments are those of `analyse`.
+
+        Frames in one piece have their posterior in the output folder itself, and no other file.
+        """
+        if self.plan.joined:
+            self.work(learned, slice(None), comm)
+            stop_if_asked(comm)
+            return self.outcomes()
+        files = {"checkpoint": self.output / CHECKPOINT, "posterior": self.output}
+        return analyse_in_turn(self.plan, comm, learned=learned, preview=preview, **files)
+
+    def work(self, learned: State, part: slice, comm: Any) -> None:
         """Analyse the segments that are not done. All ranks call.
 
         Of the pilots, each with those that follow it, only a `part` is taken.
@@ -61,13 +74,11 @@ class Store:
             with together(comm):
                 for index in wave[colour::groups]:
                     stop_if_asked(group)
-                    self._analyse(index, own, calibration, group)
+                    self._analyse(index, learned, group)
             if group:
                 group.Free()
 
-    def _analyse(
-        self, index: int, own: Mapping[str, Method], calibration: State, comm: Any
-    ) -> None:
+    def _analyse(self, index: int, learned: State, comm: Any) -> None:
         plan, segment = self.plan, self.plan.segments[index]
         pilot, lock = (
             plan.segments[plan.pilot_of(index)],
@@ -81,15 +92,15 @@ class Store:
             busy = f"another job is working on frames {segment.start}:{segment.stop}"
             stack.enter_context(locked(lock, busy=busy))
             piloted = read_state(self.path(pilot)) if self.done(pilot) else {}
-            return self.done(segment), calibration | piloted.get("pilot", {})
+            return self.done(segment), learned | piloted.get("pilot", {})
 
-        def end(state: State) -> None:
+        def end(outcome: Outcome) -> None:
             failed = self.path(segment, ".failed.h5")
-            write_state(failed if "failure" in state else self.path(segment), state)
-            how = f"left out: {state['failure']}" if "failure" in state else "done"
+            write_state(failed if outcome.failure else self.path(segment), outcome.as_state())
+            how = f"left out: {outcome.failure}" if outcome.failure else "done"
             where = f"{index + 1} of {len(plan.segments)} (frames {segment.start}:{segment.stop})"
             sys.stderr.write(f"Segment {where} is {how}\n")
-            if "failure" not in state:
+            if not outcome.failure:
                 for path in (failed, lock, *[checkpoint] * bool(index)):
                     path.unlink(missing_ok=True)
 
@@ -97,9 +108,8 @@ class Store:
             done, start = from_lead(comm, begin)
             if not done:
                 posterior = self.path(segment, "") if keep else None
-                files = {"checkpoint": checkpoint, "posterior": posterior}
-                state = analyse(plan, index, own, comm, pilot=start, **files)
-                from_lead(comm, end, state)
+                files: dict = {"checkpoint": checkpoint, "posterior": posterior}
+                from_lead(comm, end, analyse(plan, index, comm, learned=start, **files))
 
 
 def waves(pilots: list[int], others: list[int], ranks: int) -> list[list[int]]:

@@ -2,9 +2,9 @@
 
 from hcbi.model import Grid, Object, make_psf, make_screen
 from hcbi.model.operators import broadcast, constant, log_normal, normal
+from hcbi.model.parametric import Parametric, offsets
 from hcbi.priors.checks import check_operator
 from hcbi.priors.objects import SHIPPED, disk, points, resolved_star
-from hcbi.priors.parametric import Parametric, offsets
 
 __all__ = [
     "SHIPPED",

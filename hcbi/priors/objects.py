@@ -11,7 +11,7 @@ from hcbi.errors import InputError
 from hcbi.model import Grid, Object
 from hcbi.model.atmosphere import make_field
 from hcbi.model.operators import Linear, constant, domain, log_normal, normal
-from hcbi.priors.parametric import Parametric
+from hcbi.model.parametric import Parametric
 
 Listed = tuple[Object, dict[str, ift.Operator]]
 

@@ -69,7 +69,7 @@ class SkyMap:
 
     @property
     def fwhm(self) -> float:
-        """Of the PSF, in pixels. An unknown pupil is taken to be clear and round."""
+        """The PSF's FWHM in pixels. An unknown pupil is taken to be clear and round."""
         return (self.core_width or AIRY_WIDTH) * self.sampling
 
     @property

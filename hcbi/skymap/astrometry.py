@@ -46,7 +46,7 @@ class Astrometry:
         return _pixel(reference - 1)
 
     def pixel_scale(self) -> float | None:
-        """In mas, if the WCS has one."""
+        """The pixel scale in mas, if the WCS has one."""
         if not self._has_axes:
             return None
         # Without CDELT, a PC matrix either holds the scale or only turns the axes.

@@ -85,7 +85,7 @@ def _test(
     box: int,
     axes: int,
 ) -> tuple[Any, Any]:
-    """Those of `inside` that are between a box's faces on all axes but the last, and on all."""
+    """The points of `inside` between a box's faces on all axes but the last, and on all."""
     previous = inside
     for k in range(axes):
         at = 2 * (box * axes + k)

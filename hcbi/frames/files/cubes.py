@@ -130,7 +130,7 @@ def mapped(
 
 
 def choose(path: Path, arrays: list[Cube], extension: int | str | None) -> list[Cube]:
-    """Those of a file's arrays that hold its frames. Raise InputError if that is not plain."""
+    """The arrays of a file that hold its frames. Raise InputError if that is not plain."""
     images = [one for one in arrays if len(one.shape) > 1 and min(one.shape) > 0]
     if extension is not None and (wanted := str(extension).lower().strip("/")) != "all":
         named = [one for one in images if wanted in (one.names[0], one.names[1].lower())]

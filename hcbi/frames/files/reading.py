@@ -82,7 +82,7 @@ class FrameFiles(Handles):
         return self._catalogue.locate(0)[1].padded
 
     def stamps(self, span: range) -> list[tuple[Path | None, Stamps]]:
-        """Of the files up to the end of `span`.
+        """The time stamps of the files up to the end of `span`.
 
         Those between the first and `span` are not opened, and stand as one with no path or stamp.
         """

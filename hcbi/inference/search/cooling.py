@@ -8,8 +8,9 @@ apart
     Each chunk has a static phase of its own, and so settles on either twin unhindered.
 guided
     In place of that, the chunks are given a pilot's static phase, which holds still.
-join
+unite
     The chunks share one static phase and learn the spectrum, until they agree where they meet.
+    Stretches of frames that have strayed from it are begun anew.
 cool
     β rises, and sources and the pupil's shading join the fit. If the chunks still disagree, the
     search starts again, hotter.
@@ -19,6 +20,8 @@ sky
     The score is averaged over the chain, with only the unmistakable sources in the model.
 settle, measure
     Any fainter peaks of that score are fitted too, then averaged. The map stays as it is.
+linger
+    A listed parameter that has not come to rest is averaged for longer.
 """
 
 from enum import Flag, auto
@@ -30,7 +33,7 @@ from hcbi.inference.observed import FAINT, Observed
 from hcbi.inference.search.first_guess import Guess
 
 HOT_STEPS, COLD_STEPS = 40, 20
-APART_ROUNDS, JOIN_ROUNDS, CHILL_ROUNDS, SKY_ROUNDS, SETTLE_ROUNDS = 4, 20, 4, 6, 4
+APART_ROUNDS, UNITE_ROUNDS, CHILL_ROUNDS, SKY_ROUNDS, SETTLE_ROUNDS = 4, 20, 4, 6, 4
 USUAL_LIFETIME = 4.0  # frames
 
 Span = tuple[float, float]
@@ -40,26 +43,30 @@ class Task(Flag):
     """What a round does besides moving the wavefront of each frame."""
 
     NONE = 0
-    STATIC = auto()  # move one static phase for all chunks
-    SPECTRA = auto()  # learn the spectra
-    SKY = auto()  # fit the sources and the pupil's shading
-    SOURCES = auto()  # add and drop sources
-    COLD = auto()  # use the fine pupil and all colours; while hot, less is enough
-    MAP = auto()  # add to the detection map
-    MEAN = auto()  # add to the mean wavefront
-    MEASURE = auto()  # add to the mean of the sources
+    STATIC = auto()  # Move one static phase for all chunks.
+    SPECTRA = auto()  # Learn the spectra.
+    SKY = auto()  # Fit the sources and the pupil's shading.
+    SOURCES = auto()  # Add and drop sources.
+    COLD = auto()  # Use the fine pupil and all colours; while hot, less is enough.
+    OPTICS = auto()  # Step the beams' latents.
+    SCAN = auto()  # Try far values of some of them.
+    JITTER = auto()  # Step the jitter's latents.
+    MAP = auto()  # Add to the detection map.
+    MEAN = auto()  # Add to the mean wavefront.
+    MEASURE = auto()  # Add to the mean of the sources.
 
 
-_FIT = Task.STATIC | Task.SKY
+_FIT, _COLD = Task.STATIC | Task.SKY, Task.COLD | Task.OPTICS
 STAGES = {
     "apart": Task.NONE,
     "guided": Task.NONE,
-    "join": Task.STATIC | Task.SPECTRA,
+    "unite": Task.STATIC | Task.SPECTRA,
     "cool": _FIT | Task.SPECTRA | Task.SOURCES,
-    "chill": _FIT | Task.SPECTRA | Task.SOURCES | Task.COLD,
-    "sky": _FIT | Task.COLD | Task.MAP | Task.MEAN | Task.MEASURE,
-    "settle": _FIT | Task.COLD | Task.MEAN,
-    "measure": _FIT | Task.COLD | Task.MEAN | Task.MEASURE,
+    "chill": _FIT | Task.SPECTRA | Task.SOURCES | _COLD | Task.SCAN | Task.JITTER,
+    "sky": _FIT | _COLD | Task.MAP | Task.MEAN | Task.MEASURE,
+    "settle": _FIT | _COLD | Task.MEAN,
+    "measure": _FIT | _COLD | Task.MEAN | Task.MEASURE,
+    "linger": _FIT | _COLD | Task.MEAN | Task.MEASURE,
 }
 
 
@@ -86,25 +93,28 @@ def schedule(
     observed: Observed, guess: Guess, effort: float, attempt: int, *, guided: bool = False
 ) -> list[Round]:
     """The most rounds that an attempt, counted from 0, may take."""
+    brightness = observed.brightness * guess.sharpness
     # A generous floor smooths the search. Read noise does that for a faint star.
-    generous = min(observed.brightness / FAINT, 1) * guess.frozen
+    generous = min(brightness / FAINT, 1) * guess.frozen
     # Slow speckles are seen in more frames, and so freeze at a lower β.
     slow = max(guess.lifetime / USUAL_LIFETIME, 1) ** 0.7 * (1 + attempt) ** 0.5
 
     def hot(stage: str, count: float, heat: Span, floor: Span) -> list[Round]:
         count = max(round(effort * count), 1)
-        betas = np.minimum(np.geomspace(*heat, count) / observed.brightness, 1)
+        betas = np.minimum(np.geomspace(*heat, count) / brightness, 1)
         floors = generous * np.geomspace(*floor, count)
         return [Round(stage, HOT_STEPS, b, 0.01, f) for b, f in zip(betas, floors, strict=True)]
 
     first = ("guided", 5) if guided else ("apart", APART_ROUNDS * (1 + attempt))
     plan = hot(*first, (0.04 / slow, 0.046 / slow), (0.62, 0.62))
-    plan += hot("join", JOIN_ROUNDS, (0.052 / slow, 0.066 / slow), (0.58, 0.5))
+    plan += hot("unite", UNITE_ROUNDS, (0.052 / slow, 0.066 / slow), (0.58, 0.5))
     plan += hot("cool", 4, (0.075 / slow, 0.25), (0.38, 0.07))
     count = max(round(1.5 * np.log(1 / plan[-1].beta)), 2)
     betas = np.geomspace(plan[-1].beta, 1, count + 1)[1:]
     plan += [Round("chill", COLD_STEPS, beta, 0.07, 0.035 * generous) for beta in betas]
-    plan += [Round("chill", COLD_STEPS, 1.0, 0.05)] * max(round(effort * CHILL_ROUNDS), 1)
+    plan += [Round("chill", COLD_STEPS, 1.0, 0.05)] * max(round(effort * CHILL_ROUNDS), 2)
     plan += [Round("sky", COLD_STEPS, 1.0, 0.05)] * max(round(effort * SKY_ROUNDS), 2)
     plan += [Round("settle", COLD_STEPS, 1.0, 0.05)] * max(round(effort * SETTLE_ROUNDS), 1)
-    return plan + [Round("measure", COLD_STEPS, 1.0, 0.05)] * 2
+    return plan + [
+        Round(stage, COLD_STEPS, 1.0, 0.05) for stage in ("measure", "linger") for _ in range(2)
+    ]

@@ -9,15 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import fft, ndimage
 
+from hcbi.inference.newton import Quadratic
+from hcbi.methods.noise import OUTLIER, radial_noise
 from hcbi.model.fused.convolution import Convolution
 from hcbi.model.grid import Grid
+from hcbi.model.operators import Linear, domain
+from hcbi.skymap import SkyMap
 
 # What the wavefront leaves of a faint companion's score at a brightness of 1; from simulations.
 RESPONSE = 0.28
-CORE_SIGMA = 0.43  # of a Gaussian like the PSF's core, in λ/D
-SMOOTH_SIGMA = 2.0  # what is wider than this, in λ/D, belongs to the floor
+SECOND_STAR = 0.05  # From this contrast on, a source's own residuals count as noise.
+#: Its PSF ends half a frame from it. From so many λ/D before, noise is higher by this × contrast.
+CUT_MARGIN, CUT_NOISE = 2.5, 3.0
+#: What is wider than so many λ/D belongs to the floor.
+SMOOTH_SIGMA = 2.0
 
 
 class Evidence(NamedTuple):
@@ -53,8 +60,24 @@ def weigh(convolution: Convolution, star: NDArray, slope: NDArray, precision: ND
     return np.array([*images, slope.sum(0), precision], float)
 
 
+def sky_energy(evidence: Evidence, stars: NDArray, sky: NDArray) -> Quadratic:
+    """The likelihood of the contrast (y, x) near the `sky` that gave the `evidence`.
+
+    Neighbouring places share their information as the PSFs in `stars`, (time, y, x), overlap.
+    """
+    power = np.square(abs(fft.fft2(stars))).mean(0)
+    overlap = np.sqrt(power / power.mean())[:, : len(sky) // 2 + 1]
+    root, space = np.sqrt(evidence.information.clip(0)), domain(*sky.shape)
+
+    def spread(image: NDArray) -> NDArray:
+        return fft.irfft2(fft.rfft2(image) * overlap, sky.shape)
+
+    factor = Linear(space, space, lambda x: spread(root * x), lambda x: root * spread(x))
+    return Quadratic(factor, sky, evidence.score)
+
+
 @dataclass(frozen=True)
-class Significance:
+class SnrMaps:
     """Maps on the model's grid, (y, x).
 
     Attributes
@@ -70,40 +93,47 @@ class Significance:
 
     def including(self, fitted: NDArray, grid: Grid) -> NDArray:
         """The S/N of the whole sky: each source of the `fitted` image returns as a clean peak."""
-        sigma = CORE_SIGMA * grid.instrument.sampling
+        sigma = grid.core_sigma
         offsets = np.arange(grid.side)[:, None] - np.arange(grid.side)
         peak = np.exp(-0.5 * (offsets / sigma) ** 2)
         return self.residual + peak @ fitted @ peak / self.error
 
 
-def significance(
-    evidence: Evidence, grid: Grid, *, absorbed: bool = True, brightness: float = 1.0
-) -> Significance:
+def snr_maps(
+    evidence: Evidence,
+    grid: Grid,
+    *,
+    absorbed: bool = True,
+    brightness: float = 1.0,
+    stars: NDArray | None = None,
+    outlier: float = OUTLIER,
+) -> SnrMaps:
     """Scale the score to unit variance at every radius.
 
     A fitted wavefront has `absorbed` some of it, and more so at a high `Observed.brightness`.
+    `stars` are the fitted sources, as rows of (dx, dy, contrast). Peaks above `outlier` sigma do
+    not count as noise.
     """
     root = np.sqrt(evidence.information.clip(1e-6 * evidence.information.max()))
     score = evidence.score / root
     score -= ndimage.gaussian_filter(score, SMOOTH_SIGMA * grid.instrument.sampling)
     seen = evidence.floor_information > 0
-    scatter = _radial_scatter(score, seen & (grid.radius > 0.9), grid)
+    camera, middle = grid.instrument, (grid.side // 2, grid.side // 2)
+    shown = np.where(seen & (grid.radius > 0.9), score, np.nan)
+    sky = SkyMap(shown, camera.pixel_scale, middle, "score", camera.resolution)
+    scatter = radial_noise(sky, outlier=outlier)
     # What the wavefront absorbs of a companion, it also absorbs of the noise.
-    most = float(np.clip(brightness, 0.01, 10)) ** -0.1  # fitted to simulations over this range
+    # The power is fitted to simulations over this range.
+    most = float(np.clip(brightness, 0.01, 10)) ** -0.1
     response = RESPONSE * np.minimum(scatter**2 / 0.4, most) if absorbed else 1.0
-    return Significance(score / scatter, scatter / (response * root))
-
-
-def _radial_scatter(image: NDArray, used: NDArray[np.bool_], grid: Grid) -> NDArray:
-    """The rms about each radius, (y, x), clipped so that companions do not count."""
-    rings, square = grid.rings[used], image[used] ** 2
-    radii = np.arange(grid.rings.max() + 1)
-    width = 0.12 * radii + 0.5 * grid.instrument.sampling
-    near = np.exp(-0.5 * ((radii[:, None] - radii) / width[:, None]) ** 2) + 1e-12
-    area = near @ np.bincount(rings, minlength=len(radii))
-    variance = np.full(len(radii), np.median(square) / 0.455)
-    for _ in range(8):
-        # A Gaussian cut off at 2.5 σ keeps 0.978 of its mean square.
-        clipped = np.minimum(square, 6.25 * variance[rings])
-        variance = near @ np.bincount(rings, clipped, len(radii)) / area / 0.978
-    return np.interp(grid.radius * grid.instrument.sampling, radii, np.sqrt(variance) + 1e-12)
+    error = scatter / (response * root)
+    # What the model gets wrong around the star, it also gets wrong around a second one.
+    profile = ndimage.median(error, grid.rings, np.arange(grid.rings.max() + 1))
+    variance = error**2
+    y, x = np.indices(error.shape) - grid.side // 2
+    for dx, dy, contrast in () if stars is None else stars[stars[:, 2] > SECOND_STAR]:
+        around = np.interp(np.hypot(x - dx, y - dy), np.arange(len(profile)), profile)
+        variance += contrast**2 * (around**2 - error**2).clip(0)
+        beyond = (np.maximum(abs(x - dx), abs(y - dy)) - grid.side / 2) / camera.sampling
+        variance += (CUT_NOISE * contrast * error * (beyond + CUT_MARGIN).clip(0, 1)) ** 2
+    return SnrMaps(score / scatter * error / np.sqrt(variance), np.sqrt(variance))

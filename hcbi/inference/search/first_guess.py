@@ -4,17 +4,26 @@ The halo's profile gives the spatial spectrum, the speckles' lifetime the tempor
 contrast how much of the halo the exposure has blurred beyond the reach of one wavefront a frame.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage, optimize
 
+from hcbi.frames.stars import find_stars
 from hcbi.inference.observed import Observed
-from hcbi.model.grid import Grid
+from hcbi.model import Grid, Model
+from hcbi.model.fused.convolution import Convolution
+from hcbi.model.object import render
+from hcbi.model.operators import evaluate
 
-FROZEN_CONTRAST = 0.7  # rms over mean; ideal speckles have 1, less what band and statics take
-CUTOFF = 0.25  # the temporal spectrum's knee, in cycles per lifetime
+#: Frozen speckles' rms over their mean is 1, less what the band and static light take.
+FROZEN_CONTRAST = 0.7
+#: A second star has this S/N in the mean frame.
+STAR_SNR = 10
+#: The temporal spectrum has its knee at so many cycles per lifetime.
+CUTOFF = 0.25
 
 
 @dataclass(frozen=True)
@@ -25,8 +34,15 @@ class Guess:
     ----------
     moving, static : ndarray
         Variances of the phase's Hartley modes in rad², (frequency, ky, kx) and (ky, kx).
-    psf, floor : ndarray
-        Electrons of the star's long exposure, and of its blurred halo alone, (y, x).
+    psf, image : ndarray
+        Electrons in a long exposure of a point-like star, and of the whole sky, (y, x).
+    floor, beyond : ndarray
+        What the exposures blur of that image; and the halos of other stars where they lie beyond
+        the model's PSF.
+    stars : ndarray
+        Those other stars, as rows of (dx, dy, contrast).
+    sharpness : float
+        The share of the speckles' variance that the sky's own width leaves.
     lifetime : float
         Frames after which the halo's autocovariance has halved.
     frozen : float
@@ -36,7 +52,11 @@ class Guess:
     moving: NDArray[np.float32]
     static: NDArray[np.float32]
     psf: NDArray[np.float64]
+    image: NDArray[np.float64]
     floor: NDArray[np.float64]
+    beyond: NDArray[np.float64]
+    stars: NDArray[np.float64]
+    sharpness: float
     lifetime: float
     frozen: float
 
@@ -46,11 +66,26 @@ class Guess:
         return self.frozen < 0.5
 
 
-def first_guess(observed: Observed) -> Guess:
-    """Match the halo's profile, lifetime and contrast."""
-    grid, exposure = observed.grid, LongExposure(observed.grid)
-    flux, knots, log_power = _fit_profile(observed, exposure)
+def first_guess(model: Model, observed: Observed) -> Guess:
+    """Match the halo's profile, lifetime and contrast, for the model's sky and aperture."""
+    grid, stars = observed.grid, _other_stars(observed)
+    aperture = np.linalg.norm(evaluate(model.beams.amplitudes, {}), axis=0)
+    exposure, convolution = LongExposure(grid, aperture), Convolution(grid)
+    sky = evaluate(model.sky, {}) / evaluate(model.flux, {}) + render(stars, grid.side)
+    transfer, point = (convolution.transfer(x) for x in (sky, 1.0 * (grid.radius == 0)))
+
+    def seen(psf: NDArray) -> NDArray:
+        """The image that the whole sky gives, in place of a point."""
+        return psf + convolution.frames(convolution.spectrum(psf) * (transfer - point))
+
+    flux, knots, log_power = _fit_profile(
+        observed, lambda power: seen(exposure(power)), exposure.cycles
+    )
+    speckles = abs(convolution.spectrum(exposure(np.zeros_like(exposure.cycles)))) ** 2
+    sharpness = float(np.sum(speckles * abs(transfer) ** 2) / np.sum(speckles * abs(point) ** 2))
+    sharpness = min(sharpness / sky.sum() ** 2, 1.0)
     lifetime, contrast = _speckle_statistics(observed)
+    contrast /= np.sqrt(sharpness)
     frozen = float(np.clip(contrast / FROZEN_CONTRAST, 0.02, 1))
 
     def split(cycles: NDArray) -> tuple[NDArray, NDArray]:
@@ -64,25 +99,47 @@ def first_guess(observed: Observed) -> Guess:
     moving, static = split(exposure.cycles)
     kept = np.exp(-(1 - frozen) * moving.mean()) * exposure(frozen * moving + static)
     psf = flux * exposure(moving + static)
-    floor = (psf - flux * kept).clip(0)
+    floor, beyond = seen((psf - flux * kept).clip(0)), _beyond(psf, stars, grid)
     moving, static = split(grid.cycles)
     temporal = (1 + (fft.fftfreq(grid.period) * lifetime / CUTOFF) ** 2) ** -1.5
     moving = np.multiply.outer(temporal / temporal.mean(), frozen * moving)
-    return Guess(moving.astype(np.float32), static.astype(np.float32), psf, floor, lifetime, frozen)
+    moving, static, image = moving.astype(np.float32), static.astype(np.float32), seen(psf) + beyond
+    return Guess(moving, static, psf, image, floor, beyond, stars, sharpness, lifetime, frozen)
+
+
+def _other_stars(observed: Observed) -> NDArray:
+    grid, shown = observed.grid, observed.weight.any(0)
+    found = find_stars(
+        np.where(shown, observed.image, np.nan), grid.instrument.sampling, snr=STAR_SNR
+    )
+    if found is None:
+        return np.zeros((0, 3))
+    found = found.seen_from(complex(grid.side // 2, grid.side // 2))
+    return np.column_stack([found.offsets.real, found.offsets.imag, found.contrasts])
+
+
+def _beyond(psf: NDArray, stars: NDArray, grid: Grid) -> NDArray:
+    """The model's PSF ends half a frame from its star. Another star's halo goes on from there."""
+    radii = np.arange(grid.rings.max() + 1)
+    profile = np.array(ndimage.mean(psf, grid.rings, radii))
+    (y, x), light = np.indices(psf.shape) - grid.side // 2, np.zeros(psf.shape)
+    for dx, dy, contrast in stars:
+        radius, square = np.hypot(x - dx, y - dy), np.maximum(abs(x - dx + 0.5), abs(y - dy + 0.5))
+        halo = np.interp(radius, radii, profile) * (radius / radii[-1]).clip(1) ** (-11 / 3)
+        light += contrast * halo * (square + 0.5 - grid.side / 2).clip(0, 1)
+    return light
 
 
 class LongExposure:
     """The mean PSF under a Gaussian phase: the telescope's transfer function × exp(-D/2)."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, aperture: NDArray) -> None:
         size, period = 2 * grid.pupil, grid.cells * grid.instrument.sampling
         k = fft.fftfreq(size) * grid.cells
         self.cycles = np.hypot(k[:, None], k)
-        self._transfer = fft.ifft2(abs(fft.fft2(grid.aperture, (size, size))) ** 2).real
-        turns = (
-            np.outer(np.arange(grid.side) - grid.side // 2, fft.fftfreq(size, 1 / size)) / period
-        )
-        self._dft = np.exp(-2j * np.pi * turns) / period
+        self._transfer = fft.ifft2(abs(fft.fft2(aperture, (size, size))) ** 2).real
+        pixels, lags = np.arange(grid.side) - grid.side // 2, fft.fftfreq(size, 1 / size)
+        self._dft = np.exp(-2j * np.pi * np.outer(pixels, lags) / period) / period
 
     def __call__(self, power: NDArray) -> NDArray:
         covariance = fft.ifft2(power).real
@@ -95,24 +152,31 @@ def _power(cycles: NDArray, knots: NDArray, log_power: NDArray) -> NDArray:
     return np.exp(np.interp(cycles, knots, log_power)) * (cycles / knots[-1]).clip(1) ** (-11 / 3)
 
 
-def _fit_profile(observed: Observed, exposure: LongExposure) -> tuple[float, NDArray, NDArray]:
+def _fit_profile(
+    observed: Observed, exposure: Callable[[NDArray], NDArray], cycles: NDArray
+) -> tuple[float, NDArray, NDArray]:
     """The star's flux, and an isotropic log spectrum at knots in cycles per diameter."""
     grid = observed.grid
     knots = np.linspace(1, grid.radius[0].min() ** 0.5, 16) ** 2
     # Clipping keeps a bright companion out of its ring's mean.
     typical = np.array(ndimage.median(observed.image, grid.rings, np.arange(grid.rings.max() + 1)))
-    profile = observed.profile(np.minimum(observed.image, 3 * abs(typical[grid.rings])))
+    most = 3 * abs(typical[grid.rings])
+    profile = observed.profile(np.minimum(observed.image, most))
+    # The model's bright sources have to be clipped as well.
+    ceiling = np.where(observed.image > most, most, np.inf)
     faint, used = 30 * (grid.read_variance / grid.frames) ** 0.5, slice(int(0.6 * grid.side))
 
     def misfit(x: NDArray) -> NDArray:
-        model = np.exp(x[0]) * exposure(_power(exposure.cycles, knots, x[1:]))
+        model = np.exp(x[0]) * exposure(_power(cycles, knots, x[1:]))
         # Errors are 4% where the profile is bright, and the noise's where it is faint.
-        error = np.arcsinh(observed.profile(model) / faint) - np.arcsinh(profile / faint)
+        error = np.arcsinh(observed.profile(np.minimum(model, ceiling)) / faint) - np.arcsinh(
+            profile / faint
+        )
         return np.concatenate([error[used] / 0.04, 1.5 * np.diff(x[1:], 2), 0.3 * (x - start)])
 
     shape = 1 / (1 + (knots / 5) ** 2)
-    shape *= 0.7 / _power(exposure.cycles, knots, np.log(shape)).mean()
-    start = np.log([1.1 * observed.flux, *shape])
+    shape *= 0.7 / _power(cycles, knots, np.log(shape)).mean()
+    start = np.log([1.1 * observed.flux / exposure(0 * cycles).sum(), *shape])
     best = optimize.least_squares(misfit, start, loss="soft_l1", max_nfev=15, ftol=1e-3).x
     return float(np.exp(best[0])), knots, best[1:]
 
@@ -126,29 +190,16 @@ def _speckle_statistics(observed: Observed) -> tuple[float, float]:
     mean = observed.image[halo].astype(np.float32)
     scale = 1 / (abs(mean) + np.float32(grid.read_variance**0.5))
     series = seen * (data - mean) * scale
+
+    def at_lag(n: int) -> float:
+        return np.vdot(series[n:], series[:-n]) / max((seen[n:] & seen[:-n]).sum(), 1)
+
     lags = np.arange(1, np.clip(len(series) // 3, 3, 40))
-    covariance = [
-        np.vdot(series[n:], series[:-n]) / max((seen[n:] & seen[:-n]).sum(), 1) for n in lags
-    ]
+    covariance = [at_lag(n) for n in lags]
     lifetime = np.interp(-0.5 * covariance[0], -np.minimum.accumulate(covariance), lags)
     # Lag zero also holds speckles that live for one frame, but needs the noise to be as stated.
     noise = np.mean((mean.clip(0) + grid.read_variance) * scale**2)
     variance = max(np.vdot(series, series) / max(seen.sum(), 1) - 1.7 * noise, covariance[0], 0)
+    # A short sequence's mean takes up part of the speckles, and lowers all lags alike.
+    variance -= min(at_lag(min(2 * len(series) // 3, 40)), 0)
     return float(lifetime), float(np.sqrt(variance / np.mean((mean * scale) ** 2)))
-
-
-def phase_information(observed: Observed, floor: NDArray | float = 0.0) -> NDArray[np.float64]:
-    """One frame's Fisher information on each Hartley mode of the phase, (ky, kx), in rad⁻².
-
-    Pure photon noise gives 2 × the photons in a pupil cell for every mode. A mode of k cycles
-    copies the PSF to k λ/D, where read noise and the `floor` drown part of the light.
-    """
-    grid = observed.grid
-    light = (observed.image - floor).clip(0.1 * observed.halo)
-    visible = observed.weight.mean(0) * light / (light + floor + grid.read_variance)
-    radii = np.arange(grid.side // 2) / grid.instrument.sampling
-    psf, visible = (
-        np.interp(grid.cycles, radii, observed.profile(x)[: len(radii)]) for x in (light, visible)
-    )
-    seen = fft.ifft2(fft.fft2(psf / psf.sum()) * fft.fft2(visible)).real
-    return 2 * light.sum() * (grid.aperture**2).max() * seen

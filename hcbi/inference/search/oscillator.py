@@ -5,13 +5,22 @@ about unit frequency.
 """
 
 import numpy as np
+from ducc0.fft import genuine_fht
 from numpy import float32 as f4
 from numpy.typing import NDArray
 
-from hcbi.model.atmosphere import hartley
 from hcbi.model.fused.kernels import Array, kernel
 
-KICK_EVERY = 4  # steps between draws of noise, and between looks at the modes' power
+#: Noise is drawn, and the modes' power is looked at, once in so many steps.
+KICK_EVERY = 4
+
+
+def transform(x: NDArray) -> NDArray:
+    """Between a field and the oscillator's modes, in place, either way.
+
+    They are those of `hartley` at the opposite frequencies, which have the same power.
+    """
+    return genuine_fht(x, inorm=1, out=x)
 
 
 @kernel
@@ -51,13 +60,19 @@ class Oscillator:
         white, self.velocity = np.random.default_rng((*stream, 0)).standard_normal(
             (2, *power.shape), f4
         )
-        self.field = hartley(white * np.sqrt(power))
+        self.field = transform(white * np.sqrt(power))
         self.total = np.zeros_like(self.field)
+
+    def redraw(self, power: Array, share: Array, step: int) -> None:
+        """Replace the field by a draw of the prior where the `share` is one, and blend between."""
+        white = np.random.default_rng((*self.stream, 0, step)).standard_normal(power.shape, f4)
+        self.field *= np.cos(f4(np.pi / 2) * share)
+        self.field += np.sin(f4(np.pi / 2) * share) * transform(white * np.sqrt(power))
 
     def start(self, amplitude: Array, stiffness: Array) -> None:
         """Take the modes in these `scales`."""
         self.amplitude, self.stiffness = amplitude, stiffness
-        self.position = hartley(self.field.copy()) / self.amplitude
+        self.position = transform(self.field.copy()) / self.amplitude
         self._squares, self._looks = np.zeros_like(self.field), 0
 
     def leap(self, step: int, beta: float, size: float, friction: float) -> None:
@@ -68,10 +83,10 @@ class Oscillator:
             noise = bits.random_raw(self.field.size // 2 + 1).view(np.uint32)
             self._squares += self.position**2
             self._looks += 1
-        state = self.position, self.velocity, hartley(self.field), self.amplitude, self.stiffness
+        state = self.position, self.velocity, transform(self.field), self.amplitude, self.stiffness
         keep = np.exp(-KICK_EVERY * friction * size)
         _leap(tuple(array.reshape(-1) for array in state), beta, size, keep, noise)
-        hartley(self.field)
+        transform(self.field)
 
     @property
     def excess(self) -> Array:

@@ -1,4 +1,4 @@
-"""Point sources: found at peaks of the score, and moved by Newton steps on it.
+"""Point sources: found at peaks of the score.
 
 Sources are rows of (dx, dy, contrast), with offsets from the star in pixels.
 """
@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from hcbi.inference.newton import best_latents
 from hcbi.inference.observed import Observed
-from hcbi.inference.search.evidence import CORE_SIGMA, Evidence, Significance, significance, weigh
+from hcbi.inference.search.evidence import Evidence, SnrMaps, sky_energy, snr_maps, weigh
 from hcbi.inference.search.first_guess import Guess
 from hcbi.model.fused.convolution import Convolution
 from hcbi.model.grid import Grid
-from hcbi.model.object import render, render_slopes
+from hcbi.model.object import Render, make_sources, render
+from hcbi.model.operators import evaluate
 
 TRIAL_ABOVE, MEASURE_ABOVE = 3.5, 4.5  # S/N in the mean frame, and in the finished map
 MOST_SOURCES = 100
 BROAD_SIGMA = 5.0  # λ/D
-LEAST_GAIN, MOST_GAIN = 2.0, 12.0
 
 
 def thresholds(guess: Guess) -> tuple[float, float]:
@@ -35,36 +36,8 @@ def at_sources(image: NDArray, sources: NDArray) -> NDArray:
     return ndimage.map_coordinates(image, places, order=1, mode="nearest")
 
 
-def newton_step(sources: NDArray, evidence: Evidence, grid: Grid) -> NDArray:
-    """The change of the sources that would fit best if the wavefront held still."""
-    sampling, (up, across) = grid.instrument.sampling, render_slopes(sources, grid.side)
-    # A floor that is not yet right would otherwise pull on every source through its halo.
-    score = evidence.score - ndimage.gaussian_filter(evidence.score, BROAD_SIGMA * sampling)
-    step = (up @ score * across).sum(-1) / at_sources(evidence.information, sources)[:, None]
-    sharpness = 0.5 * (sources[:, 2:] / (CORE_SIGMA * sampling)) ** 2
-    step[:, :2] /= sharpness
-    return step
-
-
-def move(sources: NDArray, step: NDArray) -> NDArray:
-    """The sources after a step, which may at most halve a contrast or shift by 0.3 pixels."""
-    moved = sources + step.clip(-0.3, 0.3)
-    moved[:, 2] = np.maximum(moved[:, 2], sources[:, 2] / 2)
-    return moved
-
-
-def hasten(step: NDArray, pace: NDArray) -> NDArray:
-    """Each source's new pace: the signed factor by which to lengthen its `newton_step`.
-
-    The wavefront absorbs part of a source, nearly all in long exposures, so plain steps fall
-    short. A source speeds up while its contrast keeps moving one way.
-    """
-    way = np.where(step[:, 2] < 0, -1, 1)
-    return way * (abs(pace) * np.where(way * pace > 0, 1.35, 0.4)).clip(LEAST_GAIN, MOST_GAIN)
-
-
 def revise(
-    sources: NDArray, found: Significance, grid: Grid, inner_radius: float, least: float
+    sources: NDArray, found: SnrMaps, grid: Grid, inner_radius: float, least: float
 ) -> tuple[NDArray[np.bool_], NDArray]:
     """Which of the sources to keep, and new ones where the residual's S/N exceeds `least`."""
     sampling = grid.instrument.sampling
@@ -93,20 +66,38 @@ def plain_sources(observed: Observed, guess: Guess, inner_radius: float, least: 
     """
     grid, convolution, sources = observed.grid, Convolution(observed.grid), np.zeros((0, 3))
     core = grid.radius < 0.8
-    psf = guess.psf * observed.image[core].sum() / guess.psf[core].sum()
+    scale = observed.image[core].sum() / guess.image[core].sum()
+    psf = scale * guess.psf
     spectrum, weight = convolution.spectrum(psf), observed.weight.sum(0)
     # In a smooth halo the sources raise the very scatter that judges them, so they are fitted on
     # trial first. Among speckles that would peel off the speckles.
     trial = min(least, TRIAL_ABOVE) if guess.blurred else least
     for last in np.arange(10) >= 7:
         companions = convolution.frames(spectrum * convolution.transfer(render(sources, grid.side)))
-        residual = observed.image - companions - psf
+        residual = observed.image - companions - scale * guess.image
         residual -= observed.profile(np.clip(residual, -psf, psf))[grid.rings]
         precision = weight / (psf.clip(0) + grid.read_variance)
         cubes = (x[None] for x in (psf, precision * residual, precision))
         evidence = Evidence(*weigh(convolution, *cubes))
-        sources = move(sources, newton_step(sources, evidence, grid))
-        found = significance(evidence, grid, absorbed=False)
+        if len(sources):
+            sources = _stepped(sources, evidence, psf, grid)
+        stars = np.vstack([guess.stars, sources])
+        found = snr_maps(evidence, grid, absorbed=False, stars=stars)
         keep, new = revise(sources, found, grid, inner_radius, trial)
+        distance = np.linalg.norm(new[:, None, :2] - guess.stars[:, :2], axis=-1)
+        new = new[(distance > 2 * grid.instrument.sampling).all(1)]
         sources = np.vstack([sources[keep], new[: 0 if last else 1 + int(keep.sum())]])
-    return sources[sources[:, 2] > least * at_sources(found.error, sources)]
+    return np.vstack(
+        [guess.stars, sources[sources[:, 2] > least * at_sources(found.error, sources)]]
+    )
+
+
+def _stepped(sources: NDArray, evidence: Evidence, psf: NDArray, grid: Grid) -> NDArray:
+    # A halo that is not quite the guessed one would otherwise pull on every source.
+    broad = ndimage.gaussian_filter(evidence.score, BROAD_SIGMA * grid.instrument.sampling)
+    evidence, rows = evidence._replace(score=evidence.score - broad), make_sources(sources)
+    energy = sky_energy(evidence, psf[None], render(sources, grid.side))
+    step = best_latents(energy @ Render(len(sources), grid.side) @ rows, {}, directions=10)[
+        "sources"
+    ]
+    return evaluate(rows, {"sources": step.clip(-0.6, 0.6)})

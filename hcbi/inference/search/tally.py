@@ -6,65 +6,148 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hcbi.inference.calibrator import Near
+from hcbi.inference.search.pilot import Pilot
+from hcbi.inference.signature import Signature
+from hcbi.model.operators import Latents
+
 
 @dataclass
 class Tally:
     """All that the hot start carries from round to round, apart from the chain's phases.
 
-    `sources` holds rows of (dx, dy, contrast). Each has a `pace`, and the contrast that it had
-    `before` the sky stage or on entering later. The sums run over the `count` rounds of the sky
-    stage, the chain's totals over `snapshots`; `source_sums` has its counts in a fourth column.
+    Attributes
+    ----------
+    signature : Signature
+    latents, paces, steps : dict
+        Of all parts but the screens and the sources: their values, their paces and last steps.
+    sources, pace, growth : ndarray
+        Rows of (dx, dy, contrast); each one's pace; and the last step of its contrast.
+    attempt, remakes, round : int
+        The search that is under way, how often the map was begun again, and the next round.
+    melts, thawed : int
+        How often stray frames were drawn anew, and the round by which the last have settled.
+    lingers : bool
+        Whether the last rounds are to be run, for a restless parameter.
+    size, chi2 : float
+        The length of the chain's steps, and its last χ² per pixel.
+    ends : ndarray
+        A running mean of the phases where chunks meet.
+    pilot : Pilot or None
+    count, agreement_sum, evidence_sum, sky_sum
+        Sums over the rounds that make the map.
+    snapshots : int
+        The number of terms in the chain's totals.
+    measured, latent_sums, moments, source_sums
+        Sums over the rounds that measure; `moments` are those of the listed parameters and their
+        squares. Each source has its own total weight in a fourth column.
+    earlier : dict of ndarray
+        The parameters' means before they were measured anew.
     """
 
-    floor: NDArray
-    signature: dict[str, NDArray]
+    signature: Signature
+    latents: Latents = field(default_factory=dict)
+    paces: dict[str, float] = field(default_factory=dict)
+    steps: Latents = field(default_factory=dict)
     sources: NDArray = field(default_factory=lambda: np.zeros((0, 3)))
     pace: NDArray = field(default_factory=lambda: np.zeros(0))
-    before: NDArray = field(default_factory=lambda: np.zeros(0))
-    source_sums: NDArray = field(default_factory=lambda: np.zeros((0, 4)))
+    growth: NDArray = field(default_factory=lambda: np.zeros(0))
     attempt: int = 0
     remakes: int = 0
     round: int = 0
+    melts: int = 0
+    thawed: int = 0
+    lingers: bool = False
     size: float = 1.0
     chi2: float = np.nan
     ends: Any = 0.0
-    pilot: dict[str, Any] = field(default_factory=dict)
+    pilot: Pilot | None = None
     count: int = 0
-    snapshots: int = 0
     agreement_sum: float = 0.0
     evidence_sum: Any = 0.0
     sky_sum: Any = 0.0
+    snapshots: int = 0
+    measured: int = 0
+    latent_sums: Latents = field(default_factory=dict)
+    moments: dict[str, NDArray] = field(default_factory=dict)
+    earlier: dict[str, NDArray] = field(default_factory=dict)
+    source_sums: NDArray = field(default_factory=lambda: np.zeros((0, 4)))
 
     def revise(self, keep: NDArray[np.bool_], new: NDArray) -> None:
         """Keep these sources, and add the new."""
         self.sources = np.vstack([self.sources[keep], new])
         self.pace = np.append(self.pace[keep], np.zeros(len(new)))
-        self.before = np.append(self.before[keep], new[:, 2])
+        self.growth = np.append(self.growth[keep], np.zeros(len(new)))
         self.source_sums = np.vstack([self.source_sums[keep], np.zeros((len(new), 4))])
 
+    def measure(self, parameters: dict[str, NDArray]) -> None:
+        """Add the present latents, sources and values of the `parameters` to their sums."""
+        # A source that entered late is still growing at first, so later rounds count for more.
+        weight = self.measured + 1
+        self.source_sums += weight * np.column_stack([self.sources, np.ones(len(self.sources))])
+        self.latent_sums = {k: self.latent_sums.get(k, 0) + x for k, x in self.latents.items()}
+        for name, values in parameters.items():
+            self.moments[name] = self.moments.get(name, 0) + np.array([values, values**2])
+        self.measured += 1
+
+    def measure_anew(self) -> None:
+        """Forget the latents' sums, which were still on their way."""
+        self.earlier = {name: total[0] / self.measured for name, total in self.moments.items()}
+        self.measured, self.latent_sums, self.moments = 0, {}, {}
+
     def clear_sums(self) -> None:
-        """Forget the sky stage and all after it."""
+        """Forget the map, and all that came after it was begun."""
         self.count = self.snapshots = 0
         self.agreement_sum = self.evidence_sum = self.sky_sum = self.source_sums[:] = 0.0
+        self.measure_anew()
+        self.earlier = {}
 
 
 @dataclass(frozen=True)
 class Start:
-    """What the hot start hands on. Arrays are described in `Chain`, `Tally` and `Evidence`."""
+    """What the hot start hands on: means over its last rounds.
 
-    moving: NDArray  # Hartley modes in rad, (chunk, frequency, ky, kx)
-    static: NDArray  # likewise, (ky, kx)
-    transmission: NDArray  # multiplies the stated aperture, (y, x)
+    Attributes
+    ----------
+    moving, static : ndarray
+        Hartley modes of the phases in rad, (chunk, frequency, ky, kx) and (ky, kx).
+    moving_power, static_power : ndarray
+        Their prior variances.
+    transmission : ndarray, (y, x)
+        The shading's factor on the aperture.
+    sources : ndarray
+        Rows of (dx, dy, contrast).
+    evidence, sky : ndarray
+        The `Evidence` of the map, and the image of the sources that it is the residual of.
+    agreement : float
+        NaN if the chunks have nothing to agree on.
+    found : bool
+    attempts : int
+    pilot : Pilot
+    near : Near
+    signature : Signature
+    latents : dict
+        Of all other parts.
+    scatter : dict of ndarray
+        What each listed parameter is uncertain by, beyond the posterior's width.
+    draws : float
+        How many of the chain's wavefronts these are the mean of.
+    """
+
+    moving: NDArray
+    static: NDArray
     moving_power: NDArray
     static_power: NDArray
-    flux: NDArray  # the star's electrons in each frame; zero for a dropped one
-    floor: NDArray
+    transmission: NDArray
     sources: NDArray
-    sky: NDArray  # the mean image of the sources that `evidence` is the residual of
     evidence: NDArray
+    sky: NDArray
     agreement: float
     found: bool
     attempts: int
-    pilot: dict[str, Any]  # the fields of a `Pilot`
-    near: dict[str, Any]  # the fields of a `Near`
-    signature: dict[str, NDArray]  # the fields of a `Signature`
+    pilot: Pilot
+    near: Near
+    signature: Signature
+    latents: Latents = field(default_factory=dict)
+    scatter: dict[str, NDArray] = field(default_factory=dict)
+    draws: float = np.inf

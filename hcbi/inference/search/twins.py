@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from hcbi.inference.search.langevin import Chain, Chunk
+from hcbi.inference.search.oscillator import transform
 from hcbi.model.atmosphere import hartley
 from hcbi.model.grid import Grid
 
 LEAST_EVIDENCE = 6.0  # (static even phase / moving phase)², summed over modes
+#: A stray frame lacks this share of the even static phase, at this S/N.
+STRAY, STRAY_SIGMAS = 0.35, 2.0
 
 
 def twin(screen: NDArray, grid: Grid) -> NDArray:
@@ -26,43 +29,66 @@ def _lit(screen: NDArray, grid: Grid) -> NDArray:
 
 
 def _fine(screen: NDArray, grid: Grid) -> NDArray:
-    """Without the few low orders, which would otherwise decide every correlation."""
+    """The phase without its few low orders, which would otherwise decide every correlation."""
     return _lit(screen - ndimage.gaussian_filter(screen, grid.cells / 13, mode="wrap"), grid)
 
 
 def _turn(chunk: Chunk, frames: NDArray[np.bool_], static: NDArray, grid: Grid) -> None:
-    field, velocity = chunk.moving.field, hartley(chunk.moving.velocity)
+    field, velocity = chunk.moving.field, transform(chunk.moving.velocity)
     field[frames] = twin(field[frames] + static, grid) - static
     velocity[frames] = twin(velocity[frames], grid)
-    hartley(velocity)
+    transform(velocity)
+
+
+def _shown(chain: Chain, chunk: Chunk) -> tuple[NDArray, float]:
+    """How much of the even static phase each frame has, (time,), and the evidence of one frame."""
+    grid, static = chain.grid, chain.static_of(chunk).field
+    even = _lit(static - twin(static, grid), grid) / 2
+    probe = _lit(hartley(hartley(even.copy()) / (chain.moving_power.mean(0) + 1)), grid)
+    evidence = max(float(np.vdot(even, probe)), 1e-9)
+    moving = np.tensordot(chunk.moving.field[: chunk.length], probe.astype(np.float32))
+    return ndimage.gaussian_filter1d(1 + moving / evidence, 1.5, mode="nearest"), evidence
+
+
+def _padded(frames: NDArray, grid: Grid) -> NDArray:
+    """A series on a chunk's periodic time axis, whose margin goes with the nearer end."""
+    pad = grid.period - len(frames)
+    return np.roll(np.pad(frames, (pad // 2, pad - pad // 2), "edge"), -(pad // 2))
 
 
 def align_frames(chain: Chain) -> int:
     """Turn over the frames whose even phase opposes the static one. Return how many."""
-    grid, noise = chain.grid, chain.moving_power.mean(0) + 1
 
     def align(chunk: Chunk) -> int:
-        static = chain.static_of(chunk).field
-        even = _lit(static - twin(static, grid), grid) / 2
-        probe = _lit(hartley(hartley(even.copy()) / noise), grid)
-        evidence = np.vdot(even, probe)
-        if evidence < LEAST_EVIDENCE:
-            return 0
-        seen = (
-            1
-            + np.tensordot(chunk.moving.field[: chunk.length], probe.astype(np.float32)) / evidence
-        )
-        wrong = ndimage.gaussian_filter1d(seen, 1.5, mode="nearest") < 0
+        shown, evidence = _shown(chain, chunk)
+        wrong = (shown < 0) & (evidence >= LEAST_EVIDENCE)
         if wrong.any():
-            pad = grid.period - chunk.length
-            padded = np.roll(np.pad(wrong, (pad // 2, pad - pad // 2), "edge"), -(pad // 2))
-            _turn(chunk, padded, static, grid)
+            _turn(chunk, _padded(wrong, chain.grid), chain.static_of(chunk).field, chain.grid)
         return int(wrong.sum())
 
     return chain.team.sum(chain.team.map(align, chain.chunks))
 
 
-def join(chain: Chain) -> None:
+def melt_strays(chain: Chain) -> int:
+    """Draw the frames anew that lack much of the static phase. Return how many.
+
+    Only a part of their pupil is on the other twin, which no turning over mends.
+    """
+
+    def melt(chunk: Chunk) -> int:
+        shown, evidence = _shown(chain, chunk)
+        lacking = max(np.quantile(shown, 0.75), 1) - shown
+        strays = lacking > max(STRAY, STRAY_SIGMAS / evidence**0.5)
+        if strays.any():
+            wide = ndimage.binary_dilation(_padded(strays, chain.grid), iterations=2)
+            share = ndimage.gaussian_filter1d(wide.astype(np.float32), 1.5, mode="wrap")
+            chunk.moving.redraw(chain.moving_power, share[:, None, None], chain.steps)
+        return int(strays.sum())
+
+    return chain.team.sum(chain.team.map(melt, chain.chunks))
+
+
+def unite(chain: Chain) -> None:
     """Bring all chunks to one twin, and give them the mean of their static phases."""
     grid, team = chain.grid, chain.team
     means = [c.static.field + c.moving.field[: c.length].mean(0) for c in chain.chunks]
@@ -73,7 +99,7 @@ def join(chain: Chain) -> None:
             _turn(chunk, np.ones(grid.period, bool), np.zeros_like(chunk.static.field), grid)
             chunk.static.field = twin(chunk.static.field, grid)
     chain.static.field = team.sum(chunk.static.field for chunk in chain.chunks) / grid.chunks
-    chain.joined = True
+    chain.united = True
 
 
 def ends(chain: Chain) -> NDArray:

@@ -12,13 +12,14 @@ from hcbi.inference.search.langevin import Chain
 from hcbi.model.fused.kernels import kernel
 from hcbi.model.grid import Grid
 
-SPEEDS = np.linspace(-0.55, 0.55, 111)  # pupil cells per frame
+#: The speeds that are tried, in pupil cells per frame.
+SPEEDS = np.linspace(-0.55, 0.55, 111)
 LAYERS, LAYER_SIGNIFICANCE, LAYER_GAIN = 5, 4.0, 10.0
 OVER_RELAXATION, SMOOTHING = 1.5, (0.5, 1.2, 1.2)
 
 
 def learn_spectra(chain: Chain, *, shading: bool) -> None:
-    """Update the moving and the static spectrum from the last run of a joined chain."""
+    """Update the moving and the static spectrum from the last run of a united chain."""
     grid = chain.grid
     excess = chain.team.sum(chunk.moving.excess for chunk in chain.chunks) / grid.chunks
     excess = (excess + _opposite(excess)) / 2
@@ -31,6 +32,15 @@ def learn_spectra(chain: Chain, *, shading: bool) -> None:
     chain.static_power = _isotropic_step(grid, chain.static_power, chain.static.excess)
     if shading:
         chain.shading_power = _isotropic_step(grid, chain.shading_power, chain.shading.excess)
+
+
+def learn_strength(chain: Chain) -> None:
+    """Update the moving spectrum by one factor for each ring of k, which adds no noise to it."""
+    grid, measured = chain.grid, 1 - chain.stiffness
+    excess = chain.team.sum(chunk.moving.excess for chunk in chain.chunks) / grid.chunks
+    seen, weight = (_isotropic(grid, x.mean(0)[None]) for x in (measured * excess, measured))
+    step = (seen / weight).clip(0.5, 2) ** OVER_RELAXATION
+    chain.moving_power = (chain.moving_power * step).astype(np.float32)
 
 
 def _isotropic_step(grid: Grid, power: NDArray, excess: NDArray) -> NDArray[np.float32]:

@@ -7,52 +7,61 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from hcbi._runtime.mpi import Team
 from hcbi._runtime.storage import FORMAT_VERSION
 from hcbi.frames import Sequence
-from hcbi.inference.observed import Observed
+from hcbi.inference.newton import Hamiltonian, inverse, solve
+from hcbi.inference.problem import Problem
 from hcbi.inference.search.evidence import weigh
-from hcbi.inference.team import Team
+from hcbi.inference.variational.mgvi import Samples
 from hcbi.model import Grid, Model, ShiftedPoisson
 from hcbi.model.atmosphere import from_modes
 from hcbi.model.fused.convolution import Convolution
 from hcbi.model.object import render
-from hcbi.model.operators import constant
+from hcbi.model.operators import Latents, constant, evaluate, filled, keys
 
-SPREAD = ("object", "phase", "exp_alpha")  # these also get a standard deviation
-LISTED = "parameter "  # starts the name of each of the model's parameters
+#: These quantities also get a standard deviation.
+SPREAD = ("object", "phase", "exp_alpha")
+MOST_SOLVED, SOLVING_STEPS = 6, 30
+#: The name of each of the model's parameters starts so.
+LISTED = "parameter "
 
 
 def summarise(
-    samples: ift.ResidualSampleList,
-    model: Model,
+    problem: Problem,
+    samples: Samples,
+    held: Latents,
     frames: ift.Operator,
-    energy: ShiftedPoisson,
-    observed: Observed,
-    sequence: Sequence,
+    noise: ShiftedPoisson,
     team: Team,
-    *,
-    with_evidence: bool,
 ) -> dict[str, NDArray]:
-    """The mean of each quantity in `describe`, and for some a standard deviation, NAME_std."""
-    grid, parts, lit = model.grid, model.parts(), model.grid.aperture > 0
+    """The mean of each quantity in `describe`, and for some a standard deviation, NAME_std.
+
+    `held` has the latents that were not sampled.
+    """
+    model, observed, sequence = problem.model, problem.observed, problem.sequence
+    grid, parts = model.grid, model.parts()
+    aperture = np.linalg.norm(evaluate(parts.pop("beam_amplitudes"), held), axis=0)
+    lit, piston = grid.aperture > 0, aperture**2 / np.sum(aperture**2)
     own, centre = model.object, grid.radius == 0
     listed = {LISTED + name: operator for name, operator in model.parameters.items()}
     spread = (*SPREAD, *listed)
 
     def in_pupil(phase: NDArray) -> NDArray:
-        """Without the piston, which no frame shows."""
-        return ((phase - np.tensordot(phase, grid.aperture**2)[..., None, None]) * lit).astype("f4")
+        """The phase without its piston, which no frame shows."""
+        return ((phase - np.tensordot(phase, piston)[..., None, None]) * lit).astype("f4")
 
-    def describe(latents: ift.MultiField) -> dict[str, Any]:
-        value = {name: part.force(latents).val for name, part in parts.items()}
-        rows = [part.force(latents).val for part in (model.sources, own.sources) if part]
-        sources, light = np.vstack([np.zeros((0, 3)), *rows]), frames(latents).val
-        images = (part.force(latents).val for part in (own.star, own.extended) if part)
+    def describe(sample: ift.MultiField) -> dict[str, Any]:
+        latents = held | sample.val
+        value = {name: evaluate(part, latents) for name, part in parts.items()}
+        rows = [evaluate(part, latents) for part in (model.sources, own.sources) if part]
+        sources, light = np.vstack([np.zeros((0, 3)), *rows]), evaluate(frames, latents)
+        images = (evaluate(part, latents) for part in (own.star, own.extended) if part)
         diffuse, point = sum(images, np.zeros(centre.shape)), centre * (own.star is None)
-        star = value["sky"][centre] / (point + diffuse)[centre]
+        star = evaluate(model.flux, latents).reshape(1)
         jitter = np.column_stack([value["jitter_x"], value["jitter_y"]])
         pixels = value["sky"] / star - diffuse - render(sources, grid.side)
-        quantities = {name: part.force(latents).val for name, part in listed.items()} | {
+        quantities = {name: evaluate(part, latents) for name, part in listed.items()} | {
             "object": _on_sequence(pixels, diffuse, sources, grid.instrument.pixel_scale, sequence),
             "companions": value["sky"] / star - diffuse - point,
             "star": star,
@@ -61,38 +70,81 @@ def summarise(
                 value["atmosphere"] + value["static"] + np.tensordot(jitter, grid.tilts, 1)
             ),
             "static": in_pupil(value["static"]),
-            "aperture": grid.aperture / np.median(grid.aperture[lit]),
+            "aperture": aperture / np.median(aperture[lit]),
             "floor": value["floor"],
             "exp_alpha": np.exp(value["alpha"]),
             "frames": light.astype(np.float32),
-            "chi2": energy.chi2(light),
+            "chi2": noise.chi2(light),
             "moving_power": model.atmosphere.power(latents)
             if model.atmosphere.key
-            else _periodogram(value["atmosphere"], grid),
+            else _periodogram(value["atmosphere"], observed.grid),
         }
-        if with_evidence:
-            precision = observed.weight / energy.variance(light)
+        if not problem.inference.searches:
+            precision = observed.weight / noise.variance(light)
             slope = precision * (observed.data - light)
             quantities["evidence"] = weigh(
                 Convolution(grid), light - value["floor"], slope, precision
             )
         return quantities | {f"{name}_std": np.square(quantities[name]) for name in spread}
 
-    local = [_Terms(describe(sample)) for sample in samples.local_iterator()]
-    means = {name: total / samples.n_samples for name, total in team.sum(local).items()}
+    local = [_Terms(describe(sample)) for sample in samples.local()]
+    means = {name: total / samples.number for name, total in team.sum(local).items()}
     for name in spread:
         variance = np.maximum(means[f"{name}_std"] - means[name] ** 2, 0)
-        means[f"{name}_std"] = np.sqrt(variance) if samples.n_samples > 1 else variance + np.nan
+        means[f"{name}_std"] = np.sqrt(variance) if samples.number > 1 else variance + np.nan
     return means
 
 
-def parameter_table(posterior: dict[str, NDArray]) -> Table:
-    """A row for each element of each of the model's parameters."""
+def marginal_deviations(
+    model: Model,
+    likelihood: ift.Operator,
+    mean: ift.MultiField,
+    held: Latents,
+    diagonal: Latents,
+    team: Team,
+) -> dict[str, NDArray]:
+    """Standard deviations of the listed parameters, from one solution with the metric for each.
+
+    A few samples give them only roughly. Parameters with many elements keep those of the samples.
+    """
+    elements: list[tuple[str, int]] = []
+    for name, part in sorted(model.parameters.items(), key=lambda item: item[1].target.size):
+        if len(elements) + part.target.size <= MOST_SOLVED and keys(part) & set(mean.keys()):
+            elements += [(name, index) for index in range(part.target.size)]
+    mine, variances = [elements[n] for n in team.part(len(elements))], []
+    metric: Any = mine and Hamiltonian(likelihood)(ift.Linearization.make_var(mean, True)).metric
+    for name, index in mine:
+        part = model.parameters[name]
+        jacobian = part(ift.Linearization.make_var(filled(part.domain, held))).jac
+        one = np.reshape(np.arange(part.target.size) == index, part.target.shape) * 1.0
+        pulled = jacobian.adjoint(ift.makeField(part.target, np.array(one))).val
+        slope = ift.MultiField.union(
+            [0 * mean, ift.makeField(part.domain, pulled).extract_part(mean.domain)]
+        )
+        variances.append(slope.s_vdot(solve(metric, slope, inverse(diagonal, mean), SOLVING_STEPS)))
+    deviations = np.sqrt(team.gather(variances))
+    names = np.array([name for name, _ in elements])
+    return {
+        f"{LISTED}{name}_std": deviations[names == name].reshape(
+            model.parameters[name].target.shape
+        )
+        for name in set(names.tolist())
+    }
+
+
+def parameter_table(posterior: dict[str, NDArray], scatter: dict[str, NDArray]) -> Table:
+    """A row for each element of each of the model's parameters.
+
+    The `scatter` that the search has left in a parameter widens its standard deviation.
+    """
+    listed = sorted(name.removeprefix(LISTED) for name in posterior if name.startswith(LISTED))
     rows = [
-        (name.removeprefix(LISTED), index, *moments)
-        for name, mean in sorted(posterior.items())
-        if name.startswith(LISTED) and f"{name}_std" in posterior
-        for index, moments in enumerate(np.broadcast(mean, posterior[f"{name}_std"]))
+        (name, index, *moments)
+        for name in listed
+        if (std := posterior.get(f"{LISTED}{name}_std")) is not None
+        for index, moments in enumerate(
+            np.broadcast(posterior[LISTED + name], np.hypot(std, scatter.get(name, 0)))
+        )
     ]
     names, kinds = ("name", "index", "mean", "std"), (str, int, float, float)
     return Table(rows=rows or None, names=names, dtype=kinds, meta={"format": FORMAT_VERSION})

@@ -6,6 +6,8 @@ and differences of the quadrants are even or odd along each axis, so a real cosi
 of half the size transforms them, at a quarter of the cost of the complex product.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import float32 as f4
 from numpy.typing import NDArray
@@ -17,11 +19,33 @@ Array = NDArray[np.float32]
 kernel = compiled(nogil=True, fastmath=True, error_model="numpy")
 
 
+class Beams(NamedTuple):
+    """`Optics` for the kernels. `dft` is (beam, cos or sin, pixel, cell), `dft_t` its transpose."""
+
+    amplitudes: Array
+    offsets: Array
+    wavenumbers: NDArray
+    dft: Array
+    dft_t: Array
+
+
+class Work(NamedTuple):
+    """One frame's folded arrays: real ones in pupil and image, complex ones, a half-done FT."""
+
+    phase: Array
+    shade: Array
+    image: Array
+    wave: Array
+    field: Array
+    rows: Array
+
+
 @kernel
 def fold(image: Array, side: int, centre: int, half: int, out: Array) -> None:
     """Mirror the first `side` rows and columns about `centre`/2, into out[quadrant, half²]."""
     up, down = (centre + 1) // 2, (centre - 1) // 2
-    skip = 1 - centre % 2  # a central row or column belongs to the upper quadrant alone
+    # A central row or column belongs to the upper quadrant alone.
+    skip = 1 - centre % 2
     out[:] = 0
     for y in range(side):
         q, j = (0, y - up) if y >= up else (2, down - y + skip)
@@ -101,20 +125,20 @@ def _propagate_back(field: Array, dft: Array, dft_t: Array, work: Array, wave: A
 
 
 @kernel
-def _wave(phase: Array, aperture: Array, wavenumber: float, out: Array) -> None:
-    """A exp(iφ). Series for the half angle vectorise, where calls to sin and cos do not."""
+def _phasor(phase: Array, offset: Array, wavenumber: float, out: Array) -> None:
+    """exp(ik(φ + offset)). Series for the half angle vectorise, where sin and cos do not."""
     turns, one = f4(wavenumber / (2 * np.pi)), f4(1)
     for q in range(4):
-        x, a, re, im = phase[q], aperture[q], out[q, 0], out[q, 1]
+        x, o, re, im = phase[q], offset[q], out[q, 0], out[q, 1]
         for i in range(len(x)):
-            h = x[i] * turns
+            h = (x[i] + o[i]) * turns
             h = (h - np.rint(h)) * f4(np.pi)
             z = h * h
             s = one - z * f4(1 / 72) * (one - z * f4(1 / 110))
             s = h * (one - z * f4(1 / 6) * (one - z * f4(1 / 20) * (one - z * f4(1 / 42) * s)))
             c = one - z * f4(1 / 56) * (one - z * f4(1 / 90) * (one - z * f4(1 / 132)))
             c = one - z * f4(1 / 2) * (one - z * f4(1 / 12) * (one - z * f4(1 / 30) * c))
-            re[i], im[i] = a[i] * (c * c - s * s), a[i] * (s + s) * c
+            re[i], im[i] = c * c - s * s, (s + s) * c
 
 
 @kernel
@@ -127,15 +151,6 @@ def _add_product(a: Array, b: Array, factor: float, out: Array) -> None:
 
 
 @kernel
-def _turned_product(a: Array, b: Array, out: Array) -> None:
-    """out += 2 Re((a/i)* b)."""
-    for q in range(4):
-        ar, ai, br, bi, total = a[q, 0], a[q, 1], b[q, 0], b[q, 1], out[q]
-        for i in range(len(total)):
-            total[i] += f4(2) * (ai[i] * br[i] - ar[i] * bi[i])
-
-
-@kernel
 def _scale(x: Array, factor: Array, out: Array) -> None:
     for q in range(4):
         for part in range(2):
@@ -145,71 +160,88 @@ def _scale(x: Array, factor: Array, out: Array) -> None:
 
 
 @kernel
-def _times_i(x: Array, out: Array) -> None:
-    for q in range(4):
-        re, im, new_re, new_im = x[q, 0], x[q, 1], out[q, 0], out[q, 1]
-        for i in range(len(re)):
-            new_re[i], new_im[i] = -im[i], re[i]
+def fold_pupil(pupil: Array, half: int, out: Array) -> None:
+    """The first rows and columns of a pupil, as out[quadrant, half²]."""
+    fold(pupil, 2 * half, 2 * half - 1, half, out)
 
 
 @kernel
-def scratch(optics: tuple) -> tuple:
-    """Work arrays: a folded pupil and image, real then complex; a half-done transform; and the
-    sum of all `pullback`s to the logarithm of the aperture, folded."""
-    m, n = optics[2].shape[2:]
-    return (
+def unfold_pupil(folded: Array, half: int, pupil: Array) -> None:
+    """Undo `fold_pupil`."""
+    unfold(folded, 2 * half, 2 * half - 1, half, pupil)
+
+
+@kernel
+def scratch(beams: Beams) -> Work:
+    """Work arrays for one frame."""
+    m, n = beams.dft.shape[2:]
+    return Work(
+        np.empty((4, n * n), f4),
         np.empty((4, n * n), f4),
         np.empty((4, m * m), f4),
         np.empty((4, 2, n * n), f4),
         np.empty((4, 2, m * m), f4),
         np.empty(2 * n * m, f4),
-        np.zeros((4, n * n), f4),
     )
 
 
 @kernel
-def psf(phase: Array, optics: tuple, slopes: Array, fields: Array, work: tuple) -> Array:
-    """The folded PSF of one frame. Leaves each colour's dψ/dφ = iψ and Fψ for the derivatives."""
-    aperture, wavenumbers, dft, dft_t = optics
-    pupil, image, wave, _, rows, _ = work
-    half = dft.shape[3]
-    fold(phase, 2 * half, 2 * half - 1, half, pupil)
-    image[:] = 0
-    for c in range(len(wavenumbers)):
-        _wave(pupil, aperture, wavenumbers[c], wave)
-        _times_i(wave, slopes[c])
-        _propagate(wave, dft[c], dft_t[c], rows, fields[c])
-        _add_product(fields[c], fields[c], 1.0, image)
-    return image
+def psf(beams: Beams, shaded: bool, phasors: Array, fields: Array, work: Work) -> None:
+    """`work.image`, from `work.phase` and, if `shaded`, the factor `work.shade` on the pupil.
+
+    Each beam's ψ/A and Fψ are left in `phasors` and `fields`, for the derivatives.
+    """
+    work.image[:] = 0
+    for j in range(len(beams.wavenumbers)):
+        _phasor(work.phase, beams.offsets[j], beams.wavenumbers[j], phasors[j])
+        if shaded:
+            _scale(phasors[j], work.shade, phasors[j])
+        _scale(phasors[j], beams.amplitudes[j], work.wave)
+        _propagate(work.wave, beams.dft[j], beams.dft_t[j], work.rows, fields[j])
+        _add_product(fields[j], fields[j], 1.0, work.image)
 
 
 @kernel
-def tangent(step: Array, optics: tuple, slopes: Array, fields: Array, work: tuple) -> Array:
-    """The change of the folded PSF for a small change of the phase."""
-    _, wavenumbers, dft, dft_t = optics
-    pupil, image, wave, field, rows, _ = work
-    half = dft.shape[3]
-    fold(step, 2 * half, 2 * half - 1, half, pupil)
-    image[:] = 0
-    for c in range(len(wavenumbers)):
-        _scale(slopes[c], pupil, wave)
-        _propagate(wave, dft[c], dft_t[c], rows, field)
-        _add_product(fields[c], field, 2.0 * wavenumbers[c], image)
-    return image
+def tangent(beams: Beams, steps: Array, phasors: Array, fields: Array, work: Work) -> None:
+    """The change of `work.image` for small changes of the phase and the shade's logarithm.
+
+    Those are in `work`. `steps` holds the changes of the beams' amplitudes and offsets.
+    """
+    work.image[:] = 0
+    for j in range(len(beams.wavenumbers)):
+        k = f4(beams.wavenumbers[j])
+        for q in range(4):
+            a, da, do = beams.amplitudes[j, q], steps[0, j, q], steps[1, j, q]
+            phase, shade, ur, ui = work.phase[q], work.shade[q], phasors[j, q, 0], phasors[j, q, 1]
+            re, im = work.wave[q, 0], work.wave[q, 1]
+            for i in range(len(a)):
+                along, across = da[i] + a[i] * shade[i], k * a[i] * (phase[i] + do[i])
+                re[i], im[i] = ur[i] * along - ui[i] * across, ui[i] * along + ur[i] * across
+        _propagate(work.wave, beams.dft[j], beams.dft_t[j], work.rows, work.field)
+        _add_product(fields[j], work.field, 2.0, work.image)
 
 
 @kernel
-def pullback(
-    image: Array, optics: tuple, slopes: Array, fields: Array, work: tuple, out: Array
-) -> None:
-    """The adjoint of `tangent`, from a folded image into the first rows and columns of `out`."""
-    _, wavenumbers, dft, dft_t = optics
-    pupil, _, wave, field, rows, amplitude = work
-    pupil[:] = 0
-    for c in range(len(wavenumbers)):
-        _scale(fields[c], image, field)
-        _propagate_back(field, dft[c], dft_t[c], rows, wave)
-        _add_product(slopes[c], wave, 2.0 * wavenumbers[c], pupil)
-        _turned_product(slopes[c], wave, amplitude)
-    half = dft.shape[3]
-    unfold(pupil, 2 * half, 2 * half - 1, half, out)
+def pullback(beams: Beams, sums: Array, phasors: Array, fields: Array, work: Work) -> None:
+    """The adjoint of `tangent`: from `work.image` to `work.phase` and `work.shade`.
+
+    The gradients by the beams' amplitudes and offsets are added to `sums`.
+    """
+    work.phase[:] = 0
+    work.shade[:] = 0
+    for j in range(len(beams.wavenumbers)):
+        _scale(fields[j], work.image, work.field)
+        _propagate_back(work.field, beams.dft[j], beams.dft_t[j], work.rows, work.wave)
+        k = f4(2 * beams.wavenumbers[j])
+        for q in range(4):
+            a, ur, ui = beams.amplitudes[j, q], phasors[j, q, 0], phasors[j, q, 1]
+            re, im, total, pull = work.wave[q, 0], work.wave[q, 1], sums[0, j, q], work.shade[q]
+            for i in range(len(a)):
+                along = f4(2) * (ur[i] * re[i] + ui[i] * im[i])
+                total[i] += along
+                pull[i] += a[i] * along
+            total, pull = sums[1, j, q], work.phase[q]
+            for i in range(len(a)):
+                across = k * a[i] * (ur[i] * im[i] - ui[i] * re[i])
+                total[i] += across
+                pull[i] += across

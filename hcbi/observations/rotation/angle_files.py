@@ -118,7 +118,7 @@ def _table(path: str) -> tuple[Mapping[str, Any], list[int]]:
 
 
 def _file_name(cell: Any) -> str:
-    """Without the folders, whichever slash parts them."""
+    """A file's name without the folders, whichever slash parts them."""
     return re.split(r"[/\\]", str(cell).strip())[-1]
 
 

@@ -11,7 +11,7 @@ from hcbi.skymap import SkyMap
 
 @dataclass(frozen=True)
 class Orientation:
-    """Of frames: their parallactic `angle` in degrees, and whether they are `mirrored`."""
+    """The frames' parallactic `angle` in degrees, and whether they are `mirrored`."""
 
     angle: float = 0.0
     mirrored: bool = False

@@ -91,7 +91,7 @@ def stated_turn(recording: Recording) -> Turn | None:
 
 
 def _range(parts: list[NDArray]) -> float | None:
-    """Of all angles but those like -9999, which stand for a missing one."""
+    """The range of the angles, leaving out those like -9999 that stand for a missing one."""
     angles = np.concatenate([[], *parts])
     angles = angles[abs(angles) <= 720]
     return float(np.ptp(np.unwrap(angles, period=360))) if angles.size else None

@@ -28,7 +28,7 @@ SEARCH_MARGIN = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Overview:
     """What a sample of the frames shows.
 
     Attributes
@@ -51,13 +51,13 @@ class Survey:
     stars: Stars | None
 
 
-def survey(
+def overview(
     raw: Region,
     camera: tuple[int, ...],
     span: range,
     instrument: Instrument,
     preparation: Preparation,
-) -> Survey:
+) -> Overview:
     """Look at frames from all over `span`. Raise InputError if they show no usable star."""
     numbers = _sample_numbers(raw.shape, span)
     sample = np.concatenate([raw[number : number + 1] for number in numbers])
@@ -97,7 +97,7 @@ def survey(
     if instrument.saturation is None:
         ceiling = _ceiling(sample[seen], places[seen], calibration, instrument)
         if max(stated.bias, 1) < ceiling < calibration.saturation:
-            return survey(raw, camera, span, replace(stated, saturation=ceiling), preparation)
+            return overview(raw, camera, span, replace(stated, saturation=ceiling), preparation)
     if stars := bright_stars(frames[seen], instrument.sampling):
         places = find_peaks(matched(frames, instrument.sampling, stars))[0][:, 0]
     seen &= wanted
@@ -114,7 +114,7 @@ def survey(
         (around.max(0) + margin).astype(int),
     )
     window = slice(low[1], high[1]), slice(low[0], high[0])
-    return Survey(calibration, np.median(places[seen], 0), window, faintest, stars)
+    return Overview(calibration, np.median(places[seen], 0), window, faintest, stars)
 
 
 def spoiled_cores(

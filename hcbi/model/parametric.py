@@ -6,10 +6,11 @@ import nifty8 as ift
 import numpy as np
 from numpy.typing import NDArray
 
-from hcbi.model import Grid
-from hcbi.model.operators import Linear, constant, domain, require
+from hcbi.model.grid import Grid
+from hcbi.model.operators import Differentiable, Latents, Point, domain, evaluate, require
 
-STEP = 1e-5  # of a finite difference, in the prior's standard deviations
+#: A finite difference spans so many of the prior's standard deviations.
+STEP = 1e-5
 
 
 def offsets(grid: Grid) -> tuple[NDArray, NDArray]:
@@ -18,7 +19,7 @@ def offsets(grid: Grid) -> tuple[NDArray, NDArray]:
     return x, y
 
 
-class Parametric(ift.Operator):
+class Parametric(Differentiable):
     """A smooth NumPy function of a few numbers as an operator, with numerical derivatives.
 
     Parameters
@@ -31,31 +32,23 @@ class Parametric(ift.Operator):
 
     def __init__(self, function: Callable[..., NDArray], /, **parameters: ift.Operator) -> None:
         self._function, self._parameters = function, parameters
-        self._domain = ift.MultiDomain.union([prior.domain for prior in parameters.values()])
-        for key, space in self._domain.items():
+        latents = ift.MultiDomain.union([prior.domain for prior in parameters.values()])
+        for key, space in latents.items():
             require(domain(), space, f"the latent {key!r} of a Parametric")
-        self._target = domain(*self._at(ift.full(self._domain, 0.0).val).shape)
+        super().__init__(latents, domain(*self._value({}).shape))
 
-    def _at(self, latents: dict[str, NDArray]) -> NDArray:
-        x = ift.makeField(self._domain, {key: np.array(value) for key, value in latents.items()})
-        numbers = {name: prior.force(x).val[()] for name, prior in self._parameters.items()}
+    def _value(self, latents: Latents) -> NDArray:
+        numbers = {name: evaluate(prior, latents)[()] for name, prior in self._parameters.items()}
         return np.array(self._function(**numbers), float)
 
-    def apply(self, x: ift.MultiField | ift.Linearization) -> ift.Field | ift.Linearization:
-        self._check_input(x)
-        latents = x.val if x.jac is None else x.val.val
-        value = constant(self._at(latents))
-        if x.jac is None:
-            return value
+    def at(self, x: Latents, *, derivatives: bool) -> Point:
         slopes = {
-            key: (self._at(latents | {key: xi + STEP}) - self._at(latents | {key: xi - STEP}))
+            key: (self._value(x | {key: xi + STEP}) - self._value(x | {key: xi - STEP}))
             / (2 * STEP)
-            for key, xi in latents.items()
+            for key, xi in (x.items() if derivatives else ())
         }
-        jacobian = Linear(
-            self._domain,
-            self._target,
+        return Point(
+            self._value(x),
             lambda step: np.array(sum(slope * step[key] for key, slope in slopes.items())),
             lambda image: {key: np.array(np.vdot(slope, image)) for key, slope in slopes.items()},
         )
-        return x.new(value, jacobian)

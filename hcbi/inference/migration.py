@@ -1,0 +1,49 @@
+"""Make a checkpoint of use that an earlier format, or slightly other frames, have left."""
+
+import numpy as np
+
+from hcbi._runtime.storage import State
+from hcbi.inference.newton import nearest
+from hcbi.inference.problem import Problem
+from hcbi.model.operators import broadcast, holding
+
+#: The floor and the star's flux of format 1 are taken to be known to so many electrons, and to
+#: this share.
+FLOOR_ERROR, FLUX_ERROR = 0.01, 1e-3
+
+
+def from_format_1(state: State, problem: Problem, *, same: bool) -> State:
+    """The state in today's form. Unless it is of the `same` frames, only its chain is converted.
+
+    That format's search kept the floor and the flux outside the model's latents, and saw neither a
+    user's telescope nor a user's detector.
+    """
+    model = problem.model
+    if "chain" in state:
+        state["chain"]["united"] = state["chain"].pop("joined")
+        state["tally"]["growth"] = np.zeros(len(state["tally"]["sources"]))
+        state["tally"]["pace"] = abs(state["tally"]["pace"])
+        if not state["tally"]["pilot"]:
+            del state["tally"]["pilot"]
+    if not (same and problem.inference.searches):
+        return state
+    if "start" not in state or model.telescope or model.detector:
+        return as_beginning(state)
+    start, latents = state["start"], dict(state.get("own", {}))
+    if "posterior" in state:
+        return state | {"start": start | {"latents": latents}}
+    flux = broadcast(model.alpha.target, 0) @ model.flux.log() + 2 * model.alpha
+    flux = holding(flux, latents, model.hyperparameters)
+    latents |= nearest(flux, np.log(start["flux"].clip(1.0)), (start["flux"] > 0) / FLUX_ERROR**2)
+    latents |= nearest(model.floor, start["floor"], FLOOR_ERROR**-2)
+    return {"start": start | {"latents": latents}}
+
+
+def as_beginning(state: State) -> State:
+    """Only what a search can go on from, though its frames or its model were a little different.
+
+    That is the wavefronts, their spectra and the sources. A finished search has none to give.
+    """
+    if "chain" not in state:
+        return {}
+    return {name: state[name] for name in ("chain", "tally")} | {"carried": True}

@@ -1,0 +1,394 @@
+"""All that the search knows of the model and the frames: gradients, information and scores."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import nifty8 as ift
+import numpy as np
+from numpy import float32 as f4
+from numpy.typing import NDArray
+from scipy import fft, ndimage
+
+from hcbi._runtime.mpi import Team
+from hcbi.inference.observed import Observed
+from hcbi.inference.search.evidence import Evidence, weigh
+from hcbi.inference.search.refinement import coarse_beams, resampled
+from hcbi.model import Model
+from hcbi.model.detector import slope_of, variance_of
+from hcbi.model.fused.convolution import Convolution
+from hcbi.model.fused.folding import make_beams
+from hcbi.model.fused.psf import FusedPsf
+from hcbi.model.fused.stretch import Blur, Stretch
+from hcbi.model.operators import (
+    Latents,
+    Linear,
+    Point,
+    constant,
+    domain,
+    evaluate,
+    filled,
+    fixed,
+    holding,
+    keys,
+)
+from hcbi.model.optics import BEAMS
+
+T = TypeVar("T")
+
+#: Curvatures are measured on so many frames, with so many draws of noise.
+SKETCHED, PROBES = 8, 6
+#: A margin on a single mode's information, and the power of the sky's width that is another.
+PINNED, WIDE = 1.3, 0.4
+BLOCK = 8
+HELD = ("sky", "floor", "alpha", "jitter_x", "jitter_y")
+
+
+class Force(NamedTuple):
+    """Some frames' Σ χ², and their energy's gradient by the static phase and the shading."""
+
+    chi2: float
+    static: NDArray
+    shading: NDArray
+
+    def __add__(self, other: "Force") -> "Force":  # type: ignore[override]
+        return Force._make(map(operator.add, self, other))
+
+
+class _Chunk:
+    """One chunk's frames, (time, y, x), as `Target.look` has found them."""
+
+    phase: NDArray  # The whole phase, on the pupil's cells.
+    psf: NDArray  # Of the beams alone, with no telescope.
+    star: NDArray  # The PSF in the model's electrons.
+    light: NDArray  # All that falls on the pixels.
+    data: NDArray
+    weight: NDArray
+    stretch: Stretch
+    table: NDArray  # The gradients by the beams' amplitudes and offsets, summed over steps.
+
+
+class Target:
+    """The likelihood of the phases, for latents that stay as they are from one `look` to the next.
+
+    Parameters
+    ----------
+    observed : Observed
+    team : Team
+        Each rank has some of the chunks. All call every method but `gradient`.
+    fine : bool
+        False takes the coarse pupil, and one beam for all.
+    """
+
+    def __init__(self, observed: Observed, team: Team, *, fine: bool) -> None:
+        self.observed, self.team = observed, team
+        self.grid = replace(observed.grid, fine=fine and observed.grid.fine)
+        self.fine, self.convolution = fine, Convolution(self.grid)
+        self._chunks = {index: _Chunk() for index in team.part(self.grid.chunks)}
+        lit = np.flatnonzero(observed.weight.any((1, 2)))
+        self._sketched = lit[np.linspace(0, len(lit) - 1, SKETCHED).astype(int)]
+
+    def _each(self, job: Callable[[_Chunk, slice], T]) -> list[T]:
+        """The results of a job on each of this rank's chunks, and the frames that it spans."""
+        spans = self.grid.spans
+        return self.team.map(lambda item: job(item[1], spans[item[0]]), self._chunks.items())
+
+    def _whole(self, name: str) -> NDArray:
+        """An array of all chunks, on every rank."""
+        return np.concatenate(self.team.gather([getattr(c, name) for c in self._chunks.values()]))
+
+    def _sketch(self, name: str) -> NDArray:
+        """A few frames of an array of all chunks, on every rank."""
+
+        def some(chunk: _Chunk, span: slice) -> NDArray:
+            mine = self._sketched[(self._sketched >= span.start) & (self._sketched < span.stop)]
+            return getattr(chunk, name)[mine - span.start]
+
+        return np.concatenate(self.team.gather(self._each(some)))
+
+    # From the model to what is held.
+
+    def look(
+        self,
+        model: Model,
+        latents: Latents,
+        phases: dict[int, NDArray],
+        shading: NDArray,
+        *,
+        extra: NDArray | float = 0.0,
+        data: NDArray | None = None,
+    ) -> tuple[NDArray, NDArray]:
+        """Work out the model's frames. `hold` has to follow.
+
+        Parameters
+        ----------
+        model : Model
+        latents : dict
+            Of all parts but the screens.
+        phases : dict of ndarray
+            Moving plus static, (time, y, x), for each of this rank's chunks.
+        shading : ndarray, (y, x)
+        extra : ndarray or float
+            Electrons that are added to the model's floor.
+        data : ndarray, optional
+            In place of the observed frames.
+
+        Returns
+        -------
+        ratio, electrons : ndarray, (time,)
+            The factor on the star's light that each frame asks for, and the light that tells it.
+        """
+        grid, parts, optics = self.grid, model.parts(), model.beams
+        self.model, self.latents = model, latents
+        self.parts = {name: evaluate(parts[name], latents) for name in HELD}
+        self.table = np.array([evaluate(x, latents) for x in (optics.amplitudes, optics.offsets)])
+        self.wavenumbers, self.flux = optics.wavenumbers, float(evaluate(model.flux, latents))
+        if not self.fine:
+            self.wavenumbers, self.table = coarse_beams(
+                self.wavenumbers, self.table, model.grid, grid
+            )
+        self._set_phases(phases, shading)
+        self._brightness = np.exp(2 * self.parts["alpha"]).astype(f4)
+        self._data = self.observed.data if data is None else data
+        self._transfer = self.convolution.transfer(self.parts["sky"])
+
+        own = None if model.telescope is None else evaluate(self._psfs(), latents).astype(f4)
+
+        def floor(span: slice) -> NDArray:
+            return self._brightness[span, None, None] * self.parts["floor"].astype(f4) + f4(extra)
+
+        def expose(chunk: _Chunk, span: slice) -> None:
+            psf, scale = chunk.psf if own is None else own[span], self._brightness[span, None, None]
+            chunk.star = f4(self.flux) * scale * psf
+            chunk.light = scale * self._convolved(psf, self._transfer) + floor(span)
+            chunk.data, chunk.weight = self._data[span], self.observed.weight[span]
+
+        def balance(chunk: _Chunk, span: slice) -> NDArray:
+            cubes, weight = (chunk.data - floor(span), chunk.light - floor(span)), chunk.weight
+            if self.fine:
+                # These weights give the likeliest flux. While the speckles are wrong, none do.
+                shift = f4(grid.read_variance)
+                weight = weight * cubes[1] / variance_of(chunk.light + shift, chunk.data + shift)
+            return np.array([np.einsum("tyx,tyx->t", weight, cube) for cube in cubes], float)
+
+        self._floor = floor
+        self._each(expose)
+        if model.detector is not None or model.likelihood is not None:
+            self._translate()
+        wanted, found = np.concatenate(self.team.gather(self._each(balance)), 1)
+        seen = (wanted > 0) & (found > 0)
+        return np.where(seen, wanted / np.where(seen, found, 1), 1), np.where(seen, wanted, 0)
+
+    def _set_phases(self, phases: dict[int, NDArray], shading: NDArray) -> None:
+        cells = np.s_[..., : self.grid.pupil, : self.grid.pupil]
+        jitter = np.stack([self.parts["jitter_x"], self.parts["jitter_y"]], 1)
+        for index, chunk in self._chunks.items():
+            tilt = np.tensordot(
+                jitter[self.grid.spans[index]].astype(f4), self.grid.tilts.astype(f4), 1
+            )
+            chunk.phase = phases[index][cells] + tilt
+        self.shade(shading)
+
+        def image(chunk: _Chunk, _: slice) -> None:
+            inputs = self._inputs(chunk.phase)
+            chunk.psf = self._fused(inputs).at(inputs, derivatives=False).value
+
+        self._each(image)
+
+    def shade(self, shading: NDArray) -> None:
+        """Set the logarithm of the factor on every beam, (y, x), for the gradients that follow."""
+        self._shade = np.exp(shading[: self.grid.pupil, : self.grid.pupil])
+        self._beams = make_beams(
+            self.grid, self.wavenumbers, self.table[0] * self._shade, self.table[1]
+        )
+
+    def _inputs(self, phase: NDArray) -> dict[str, NDArray]:
+        return {
+            "phase": phase,
+            "beam_amplitudes": self.table[0] * self._shade,
+            "beam_offsets": self.table[1],
+        }
+
+    def _fused(self, inputs: dict[str, NDArray]) -> FusedPsf:
+        spaces = ift.makeDomain({name: domain(*values.shape) for name, values in inputs.items()})
+        return FusedPsf(self.grid, self.wavenumbers, spaces, map)
+
+    def _convolved(self, frames: NDArray, transfer: NDArray) -> NDArray:
+        out, convolution = np.empty_like(frames), self.convolution
+        for t in range(0, len(frames), BLOCK):
+            out[t : t + BLOCK] = convolution.frames(
+                convolution.spectrum(frames[t : t + BLOCK]) * transfer
+            )
+        return out
+
+    def _psfs(self) -> ift.Operator:
+        """The model's PSFs at the phases that were looked at, of its telescope's latents."""
+        model, phase, shade = self.model, self._whole("phase"), self._shade
+        if not self.fine:
+            phase, shade = (resampled(x, self.grid, model.grid) for x in (phase, shade))
+        optics = model.beams.weighted(shade)
+        table = (evaluate(part, self.latents) for part in (optics.amplitudes, optics.offsets))
+        inputs = {"phase": phase} | dict(zip(BEAMS, table, strict=True))
+        x = {name: ift.FieldAdapter(domain(*values.shape), name) for name, values in inputs.items()}
+        psfs = holding(model.psf(x["phase"], x, True, self.team.map), inputs, inputs)
+        if self.fine:
+            return psfs
+        # The coarse pupil gives other PSFs, to which only the telescope's own effect is added.
+        plain = replace(model, telescope=None).psf(x["phase"], x, True, self.team.map)
+        return ift.Adder(constant(self._whole("psf") - evaluate(plain, inputs))) @ psfs
+
+    def _translate(self) -> None:
+        """Find the data and weights that make `ShiftedPoisson` act as detector and likelihood do.
+
+        They give the same slope by the light, and the same curvature.
+        """
+        model, light = self.model, self._whole("light")
+        frames = ift.FieldAdapter(domain(*light.shape), "light")
+        energy = model.energy(model.recorded(frames), self._data, self.observed.weight)
+        energy = holding(energy, self.latents, keys(energy) - {"light"})
+        at = energy(ift.Linearization.make_var(filled(energy.domain, {"light": light}), True))
+        curvature = at.metric(filled(energy.domain, {"light": np.ones_like(light)}))["light"].val
+        slope, shift = at.gradient["light"].val, f4(self.grid.read_variance)
+
+        def translate(chunk: _Chunk, span: slice) -> None:
+            known = curvature[span] > 0
+            chunk.data = (
+                chunk.light - slope[span] / np.where(known, curvature[span], np.inf)
+            ).astype(f4)
+            variance = variance_of(chunk.light + shift, chunk.data + shift)
+            chunk.weight = (known * curvature[span] * variance).astype(f4)
+
+        self._each(translate)
+
+    def hold(self, ratio: NDArray) -> None:
+        """Get ready for `gradient`, with the star's light in each frame times `ratio`, (time,)."""
+        blur, shift = Blur.of(self.parts["sky"]), f4(self.grid.read_variance)
+        jitter = np.stack([self.parts["jitter_x"], self.parts["jitter_y"]], 1)
+        self._blur, self._scale = blur, self._brightness * ratio.astype(f4)
+
+        def hold(chunk: _Chunk, span: slice) -> None:
+            factor, scale = (x[span, None, None].astype(f4) for x in (ratio, self._scale))
+            chunk.star *= factor
+            chunk.light += (factor - 1) * (chunk.light - self._floor(span))
+            slope = scale * slope_of(chunk.light + shift, chunk.data + shift, chunk.weight)
+            chunk.stretch = Stretch(
+                self.grid,
+                blur,
+                data=chunk.data,
+                weight=chunk.weight,
+                light=chunk.light - scale * blur(chunk.psf),
+                slope=self._convolved(slope, self._transfer.conj()) - blur(slope, adjoint=True),
+                flux=self._scale[span],
+                jitter=jitter[span],
+            )
+            chunk.table = np.zeros(self.table.shape)
+
+        self._each(hold)
+
+    # For the chain.
+
+    def gradient(self, index: int, screens: NDArray, static: NDArray) -> Force:
+        """Replace a chunk's moving phase, (time, y, x), by the energy's gradient."""
+        chunk, pupil = self._chunks[index], self.grid.pupil
+        pull = chunk.stretch.gradient(screens, static, self._beams)
+        chunk.table += pull.amplitudes * self._shade, pull.offsets
+        shading = (pull.amplitudes * self.table[0]).sum(0) * self._shade
+        margin = (0, len(static) - pupil)
+        return Force(
+            pull.chi2, *(np.pad(x, margin).astype(f4) for x in (pull.offsets.sum(0), shading))
+        )
+
+    def information(self) -> NDArray:
+        """One frame's curvature for each mode of the phase, (ky, kx), in rad⁻², to scale steps by.
+
+        The Fisher information is the power of the force that noise alone would exert.
+        """
+        grid, (psfs, root), rng = self.grid, self._linearised(), np.random.default_rng(0)
+        noises = (rng.standard_normal(root.shape, f4) * root for _ in range(PROBES))
+        forces = [psfs.pullback(self._blur(noise, adjoint=True))["phase"] for noise in noises]
+        power = np.mean(abs(fft.fft2(forces, (grid.screen,) * 2)) ** 2, (0, 1))
+        power *= np.max(grid.aperture**2)
+        rings = np.rint(np.sqrt(3 * grid.cycles)).astype(int)
+        numbers = np.unique(rings)[1:]
+        radii, profile = (ndimage.mean(x, rings, numbers) for x in (grid.cycles, power))
+        # The core sees every mode at once, and the low orders most, which the mean understates.
+        core = self.photons * (0.3 + 1.4 / (1 + (grid.cycles / 4) ** 4))
+        # Against a bright ring or a static speckle, one of a frequency's two modes has it all.
+        fisher = np.maximum(np.interp(grid.cycles, radii, profile) + core, PINNED * power)
+        # A wide sky lowers the information more than it lowers the stiffest modes' curvature.
+        return fisher * (abs(self.parts["sky"].sum()) / np.linalg.norm(self.parts["sky"])) ** WIDE
+
+    def _linearised(self) -> tuple[Point, NDArray]:
+        """The sketched frames' PSFs with their derivatives, and the root of their precision."""
+        light, data, weight = (self._sketch(name) for name in ("light", "data", "weight"))
+        shift, inputs = f4(self.grid.read_variance), self._inputs(self._sketch("phase"))
+        root = np.sqrt(weight / variance_of(light + shift, data + shift))
+        root *= self._scale[self._sketched, None, None]
+        return self._fused(inputs).at(inputs, derivatives=True), root
+
+    @property
+    def photons(self) -> float:
+        """The counted photons that pass an open cell of the pupil in a frame."""
+        # A wide sky has all the light, but blurs what it says about the phase.
+        light = np.sqrt(np.linalg.norm(self.parts["sky"]) * abs(self.parts["sky"].sum()))
+        light *= self.observed.counted * np.median(self._scale)
+        return float(light * np.max(self.grid.aperture**2))
+
+    # For the steps of the other latents. The chain has run since `hold`.
+
+    def residuals(self, job: Callable[[slice, NDArray, NDArray, NDArray], T]) -> list[T]:
+        """The results of a job on this rank's chunks, in order.
+
+        It is given a chunk's span of frames, and cubes of the light, of the likelihood's mean score
+        by it, and of that score's information.
+        """
+        return self._each(lambda chunk, span: job(span, chunk.light, *self._score(chunk)))
+
+    def _score(self, chunk: _Chunk) -> tuple[NDArray, NDArray]:
+        shift = f4(self.grid.read_variance)
+        variance = variance_of(chunk.light + shift, chunk.data + shift)
+        return -chunk.stretch.mean_slope(), chunk.weight / variance
+
+    def evidence(self) -> Evidence:
+        """What the frames say of the sky and the floor."""
+        sums = self._each(lambda chunk, _: weigh(self.convolution, chunk.star, *self._score(chunk)))
+        return Evidence(*self.team.sum(sums))
+
+    def stars(self) -> NDArray:
+        """A few frames of the star alone, (time, y, x)."""
+        return self._sketch("star")
+
+    def beams(self, steps: int) -> tuple[ift.LinearOperator, dict[str, NDArray]]:
+        """The root of the curvature by the beams' amplitudes and offsets, and their mean score."""
+        (psfs, root), names = self._linearised(), ("beam_amplitudes", "beam_offsets")
+        root = root * f4(np.sqrt(self.observed.weight.any((1, 2)).sum() / SKETCHED))
+        still = np.zeros((SKETCHED, self.grid.pupil, self.grid.pupil), f4)
+
+        def times(step: dict[str, NDArray]) -> NDArray:
+            step = step | {"phase": still, "beam_amplitudes": step["beam_amplitudes"] * self._shade}
+            return (root * self._blur(psfs.tangent(step))).astype(float)
+
+        def adjoint(noise: NDArray) -> dict[str, NDArray]:
+            pulled = psfs.pullback(self._blur((root * noise).astype(f4), adjoint=True))
+            return {
+                "beam_amplitudes": pulled["beam_amplitudes"] * self._shade,
+                "beam_offsets": pulled["beam_offsets"],
+            }
+
+        table = dict.fromkeys(names, domain(*self.table.shape[1:]))
+        score = -self.team.sum(chunk.table for chunk in self._chunks.values()) / steps
+        return Linear(table, domain(*root.shape), times, adjoint), dict(
+            zip(names, score, strict=True)
+        )
+
+    def outer_energy(self, phases: dict[int, NDArray], shading: NDArray) -> ift.Operator:
+        """The likelihood at these phases, of its own latents, the telescope's and detector's."""
+        self._set_phases(phases, shading)
+        parts = self.parts | {"alpha": np.log(self._scale, dtype=float) / 2}
+        parts["floor"] = self._floor(slice(None)).mean(0) / self._scale.mean()
+        model, x = self.model, {name: fixed(values) for name, values in parts.items()}
+        psfs = fixed(self._whole("psf")) if model.telescope is None else self._psfs()
+        light = model.light(psfs, x, True, self.team.map)
+        light = light if keys(light) else fixed(evaluate(light, {}))
+        return model.energy(model.recorded(light), self._data, self.observed.weight)

@@ -1,0 +1,56 @@
+"""Between the arrays of the rest of the package and the folded ones of the kernels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy import float32 as f4
+from numpy.typing import NDArray
+
+from hcbi.model.fused import kernels
+from hcbi.model.fused.kernels import Array, Beams
+from hcbi.model.grid import Grid
+
+
+def make_beams(
+    grid: Grid, wavenumbers: Sequence[float], amplitudes: NDArray, offsets: NDArray
+) -> Beams:
+    """Fold the values of an `Optics` for the kernels."""
+    pixels = np.arange(grid.side // 2 + 1)
+    matrices = [grid.fourier_matrix(k, 1.0, pixels)[:, grid.pupil // 2 :] for k in wavenumbers]
+    dft = np.array([[m.real, -m.imag] for m in matrices], f4)
+    folded = fold_pupils(amplitudes), fold_pupils(offsets)
+    return Beams(*folded, np.array(wavenumbers, float), dft, dft.swapaxes(2, 3).copy())
+
+
+def fold_pupils(pupils: NDArray) -> Array:
+    """(..., y, x) to (..., quadrant, cell)."""
+    half = pupils.shape[-1] // 2
+    folded = np.empty((*pupils.shape[:-2], 4, half**2), f4)
+    for index in np.ndindex(pupils.shape[:-2]):
+        kernels.fold_pupil(np.array(pupils[index], f4, order="C"), half, folded[index])
+    return folded
+
+
+def unfold_pupils(folded: Array, side: int) -> Array:
+    """Undo `fold_pupils`."""
+    pupils = np.empty((*folded.shape[:-2], side, side), f4)
+    for index in np.ndindex(folded.shape[:-2]):
+        kernels.unfold_pupil(folded[index], side // 2, pupils[index])
+    return pupils
+
+
+def fold_frames(frames: NDArray) -> Array:
+    """(time, y, x) to (time, quadrant, pixel); places that match no pixel hold zero."""
+    side = frames.shape[-1]
+    folded = np.empty((len(frames), 4, (side // 2 + 1) ** 2), f4)
+    for frame, out in zip(np.require(frames, f4, ["C", "W"]), folded, strict=True):
+        kernels.fold(frame, side, side, side // 2 + 1, out)
+    return folded
+
+
+def unfold_frames(folded: Array, side: int) -> Array:
+    """Undo `fold_frames`."""
+    frames = np.empty((len(folded), side, side), f4)
+    for frame, out in zip(folded, frames, strict=True):
+        kernels.unfold(frame, side, side, side // 2 + 1, out)
+    return frames

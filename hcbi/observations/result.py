@@ -1,0 +1,44 @@
+"""What a job returns, and the notes that go beside its verdict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+    from hcbi.compare import Findings
+    from hcbi.inference.reconstruction import Reconstruction
+
+_ALONE = "these are the results of the quick methods alone."
+PENDING = f"HCBI has not finished: {_ALONE}"
+NOT_FOUND = f"HCBI did not find the wavefront, so {_ALONE}"
+UNTESTED = "HCBI's wavefront is untested: the test needs frozen speckles and the default preset."
+BAD_FIT = (
+    "HCBI's model fits the frames badly, with a χ² of {chi2:.1f} per pixel, so the quick methods "
+    "measure whatever they see. The likely causes are, in this order: a wrong wavelength or pixel "
+    "scale, a wrong pupil or pupil angle, long exposures, a wrong gain or read noise."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The outcome of a job.
+
+    Attributes
+    ----------
+    findings : Findings
+        The candidates, maps and limits.
+    notes : tuple of str
+        What a reader must know beside the verdict.
+    reconstruction : hcbi.inference.Reconstruction or None
+        HCBI's posterior, if the frames were analysed in one piece.
+    segments : astropy.table.Table or None
+        Otherwise, a row for each segment that was joined or left out.
+    """
+
+    findings: Findings
+    notes: tuple[str, ...] = ()
+    reconstruction: Reconstruction | None = None
+    segments: Table | None = None
