@@ -9,6 +9,7 @@ from hcbi.compare import Detection, assess
 from hcbi.compare.completeness import Completeness
 from hcbi.compare.detection import GAUSSIAN_TAIL
 from hcbi.settings import QUICK
+from hcbi.skymap.sources import FITTED
 
 
 def gaussian(sky):
@@ -59,7 +60,7 @@ def test_errors_of_positions_and_contrasts_cover_the_truth(noise_map):
 
 
 def test_the_table_gives_polar_coordinates_and_takes_a_matching_fit(noise_map):
-    detections = {"a": gaussian(noise_map(1, [(-120 + 120j, 40), (-60j, 20)]))}
+    detections = {"hcbi": gaussian(noise_map(1, [(-120 + 120j, 40), (-60j, 20)]))}
     names = ["dx_mas", "dy_mas", "contrast"]
     fitted = Table(rows=[(1.0, -61.0, 7e-3), (99.0, 0.0, 1.0)], names=names)
     fitted.add_columns(
@@ -73,6 +74,27 @@ def test_the_table_gives_polar_coordinates_and_takes_a_matching_fit(noise_map):
     assert len(assess(detections, Search(inner=100)).candidates) == 1
     with pytest.raises(InputError, match="nothing to search"):
         assess(detections, Search(inner=900))
+
+
+@pytest.mark.parametrize(
+    ("contrast", "dx", "chi2", "taken"),
+    [
+        (4.1e-3, 100, 1.1, True),
+        (4.1e-3, 100, 3, False),
+        (1e-3, 100, 1, False),
+        (4e-3, 106, 1, False),
+    ],
+)
+def test_a_fit_counts_only_if_it_is_good_and_consistent(noise_map, contrast, dx, chi2, taken):
+    sharp = noise_map(2, [(dx + 50j, contrast / 2e-5)])
+    detections = {
+        "quick": gaussian(noise_map(1, [(100 + 50j, 40)])),
+        "hcbi": Detection(sharp, sharp.like(np.full((64, 64), 2e-5))),
+    }
+    fitted = Table(rows=[(dx, 0.2, 50, 0.2, contrast, 6e-5)], names=FITTED)
+    row = assess(detections, Search(), fitted=fitted, fit_chi2=chi2).candidates[0]
+    assert (row["measured_by"] == "hcbi") == taken
+    assert abs(row["contrast"] - 4e-3) < 2 * row["contrast_err"] and abs(row["dx_mas"] - 100) < 1
 
 
 def test_a_lone_star_has_no_candidate(lone_star):
