@@ -9,6 +9,8 @@ from hcbi.errors import InferenceError, InputError
 from hcbi.inference import Inference, checkpoint, reconstruct
 from hcbi.model import ShiftedPoisson
 
+pytestmark = pytest.mark.slow
+
 QUICK = Inference(effort=0.3, attempts=1, sampling_steps=4, iterations=2)
 
 
@@ -64,9 +66,9 @@ def test_another_job_is_refused_and_the_file_holds_only_numbers(tiny, tmp_path):
 
 
 def test_a_non_finite_energy_leaves_the_last_checkpoint(tiny, tmp_path, monkeypatch):
-    path = tmp_path / "state.h5"
+    path, at = tmp_path / "state.h5", ShiftedPoisson.at
     with monkeypatch.context() as broken:
-        broken.setattr(ShiftedPoisson, "variance", lambda self, model: model * np.nan)
+        broken.setattr(ShiftedPoisson, "at", lambda self, x, **how: at(self, x * np.nan, **how))
         with pytest.raises(InferenceError, match="not finite"):
             run(tiny, path)
     assert path.exists()
