@@ -6,18 +6,12 @@ from functools import partial
 import nifty8 as ift
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from hcbi import priors as p
 from hcbi.errors import InputError
 from hcbi.inference import Inference, check, draw_prior
-from hcbi.inference.gradient import gradient
-from hcbi.inference.observed import observe
-from hcbi.inference.own_fit import descend, evaluate
-from hcbi.inference.resolved import Resolved
-from hcbi.inference.search.langevin import Chunk
-from hcbi.model.fused.optics import make_optics
-from hcbi.model.operators import Linear, domain
+from hcbi.inference.newton import Quadratic, best_latents
+from hcbi.model.operators import Linear, domain, evaluate
 from hcbi.report.reconstruction import prior_figure
 
 
@@ -83,40 +77,9 @@ def test_the_disk_has_the_stated_statistics(grid):
     assert (field[:, 3:] * field[:, :-3]).mean() / field.var() == pytest.approx(0.5, abs=0.05)
 
 
-def test_the_resolved_gradient_is_the_chains_for_a_point_and_exact_for_a_blob(binary):
-    observed = observe(binary, Inference())
-    grid, optics = observed.grid, make_optics(observed.grid)
-    power = np.full((grid.period, grid.screen, grid.screen), 0.1, np.float32)
-    chunk = Chunk(observed, 0, power, power[0], 0)
-    chunk.set_background(np.full((1, grid.side, grid.side), 20.0))
-    frames, point = chunk.frames, 1.0 * (grid.radius == 0)
-
-    def force(function, phase):
-        phase, shading = phase.copy(), np.zeros_like(power[0])
-        function(phase, chunk.static.field, frames, optics, shading)
-        return np.array([*phase, shading])
-
-    phase = chunk.moving.field
-    expected = force(gradient, phase)
-    got = force(Resolved(point).gradient, phase)
-    np.testing.assert_allclose(got, expected, atol=1e-4 * abs(expected).max())
-
-    blob = Resolved(ndimage.gaussian_filter(np.roll(point, 1, 0), 1.0))
-
-    def energy(phase):
-        force(blob.gradient, phase)
-        model = blob.blur(frames.star).astype(float) + frames.background
-        return (frames.weight * (model - frames.data * np.log(model))).sum()
-
-    slope = force(blob.gradient, phase)[:-1]
-    step = 0.01 * slope / slope.std()
-    change = (energy(phase + step) - energy(phase - step)) / 2
-    assert change == pytest.approx(np.vdot(slope, step), rel=0.01)
-
-
 def test_descent_finds_a_linear_posterior():
     data, score = np.array([3.0, -1.0]), np.array([0.5, 2.0])
-    found = descend(p.normal("x", np.ones(2), 2.0), {}, data, lambda d: 4 * d, score)
+    found = best_latents(Quadratic.diagonal(4.0, data, score) @ p.normal("x", np.ones(2), 2.0), {})
     np.testing.assert_allclose(found["x"], 2 * (4 * (data - 1) + score) / 17, rtol=1e-6)
 
 
