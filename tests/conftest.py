@@ -1,5 +1,6 @@
 """A short simulated observation and maps of smooth noise, which several test folders share."""
 
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,12 @@ def one_blas_thread():
     """As in a run. More threads only slow these small products down."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c():
+    """A shell makes its background jobs ignore SIGINT, and their children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

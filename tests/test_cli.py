@@ -80,6 +80,7 @@ def test_simulate_writes_once(tmp_path):
     assert json.loads((tmp_path / "a.truth.json").read_text())["companions"][0]["dx_mas"] == -20
 
 
+@pytest.mark.slow
 def test_the_demo_finds_its_bright_companions_with_the_quick_methods(tmp_path, capsys):
     assert cli.main(["demo", "-o", str(tmp_path), "--methods", "dark-speckle"]) == 0
     truth = json.loads((tmp_path / "simulated.truth.json").read_text())["companions"]
@@ -88,6 +89,7 @@ def test_the_demo_finds_its_bright_companions_with_the_quick_methods(tmp_path, c
     assert Path(capsys.readouterr().out.rpartition("simulated sequence: ")[2].strip()).exists()
 
 
+@pytest.mark.slow
 def test_results_are_identical_on_1_2_and_3_ranks(inputs, tmp_path):
     results = []
     for ranks in (1, 2, 3):
@@ -99,12 +101,14 @@ def test_results_are_identical_on_1_2_and_3_ranks(inputs, tmp_path):
     assert results[0] == results[1] == results[2]
 
 
+@pytest.mark.slow
 def test_bad_input_under_mpi_ends_in_one_line(inputs, tmp_path):
     with Folder(tmp_path, {"command": "other"}, []).claimed():
         result = launch(2, "run", *inputs, "-o", tmp_path)
     assert (result.returncode, len(result.stderr.splitlines()), result.stdout) == (2, 1, "")
 
 
+@pytest.mark.slow
 def test_bad_input_on_one_rank_ends_the_job_with_that_error(inputs, tmp_path):
     script = (
         "import sys, hcbi.cli, rqa.parallel\n"

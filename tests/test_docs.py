@@ -24,6 +24,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ELSEWHERE = (
     "python demos/papers/",  # tests/demos/test_papers.py, with --quick
     'object="ring.py:ring',  # tests/priors/test_fits.py, which checks the result too
+    'model="leak.py:red_leak',  # likewise
     ".venv/bin/pytest",  # .ci/run
 )
 INSTALL = 'python3 -m venv .venv && .venv/bin/pip install ".[mpich]" && .venv/bin/'
@@ -80,6 +81,7 @@ def test_no_block_is_left_out():
         assert "\n\n    " not in prose, f"{page.name} has an indented block"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python(code, folder):
     with_earlier_result(code)
@@ -87,6 +89,7 @@ def test_python(code, folder):
     assert len(names) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", blocks("sh"))
 def test_shell(code, folder):
     with_earlier_result(code)
@@ -114,6 +117,7 @@ def test_toml(code, tmp_path):
         assert hcbi.load_settings(path) != hcbi.Settings()
 
 
+@pytest.mark.slow
 def test_the_manual_builds_without_warnings(tmp_path):
     command = [BIN / "sphinx-build", "-W", "-q", ROOT / "docs", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)

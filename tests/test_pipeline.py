@@ -8,8 +8,10 @@ from astropy.table import Table
 
 import hcbi
 from hcbi import InputError, Settings, SkyMap
-from hcbi.compare.candidates import FITTED
+from hcbi.errors import InferenceError
+from hcbi.frames import prepare
 from hcbi.settings import QUICK
+from hcbi.skymap.sources import FITTED
 
 FAST = Settings(methods=("dark-speckle",))
 
@@ -40,6 +42,7 @@ def test_run_finds_the_simulated_companions(done, two_companions):
         assert SkyMap.read(done[1] / "maps" / f"{name}.fits").star == (32, 32)
 
 
+@pytest.mark.slow
 def test_the_record_is_enough_to_run_again(done, tmp_path):
     record = done[1] / "record"
     (frames,) = json.loads((record / "run.json").read_text())["files"]
@@ -93,6 +96,7 @@ def test_too_few_frames_leave_no_folder(observation_files, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_injection_confirms_the_predicted_limit(lone_star, tmp_path):
     result = hcbi.measure_contrast(lone_star, output=tmp_path, settings=FAST, rounds=12)
     rows = result.injections[result.injections["method"] == "combined"]
@@ -103,6 +107,7 @@ def test_injection_confirms_the_predicted_limit(lone_star, tmp_path):
     assert set(Table.read(tmp_path / "contrast.ecsv")["method"]) == {"combined", "dark-speckle"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("found", "methods"), [(True, "sfi,hcbi"), (False, "hcbi")])
 def test_hcbi_counts_only_if_it_found_the_wavefront(
     lone_star, noise_map, tmp_path, monkeypatch, found, methods
@@ -117,6 +122,10 @@ def test_hcbi_counts_only_if_it_found_the_wavefront(
             contrast_error=sky.like(np.full((64, 64), 2e-5)),
             object=sky.like(1e-5 * sky.values.clip(0)),
             sources=Table(rows=[(100.5, 1, 50.5, 1, 2e-4, 2e-5)], names=FITTED),
+            object_std=sky.like(0 * sky.values),
+            optics=[],
+            chi2=1.25,
+            pilot=None,
             found=found,
             agreement=0.6 * found,
             tested=found,
@@ -136,3 +145,30 @@ def test_hcbi_counts_only_if_it_found_the_wavefront(
     if found:
         assert "HCBI has not finished" in reports[0] and "HCBI has not finished" not in report
         assert (tmp_path / "maps/sfi-x-hcbi.fits").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("length", [600, 60])
+def test_a_failure_of_hcbi_leaves_the_quick_methods_report(
+    observation_files, tmp_path, monkeypatch, length
+):
+    def diverge(*_, **__):
+        raise InferenceError("the search for the wavefront diverged")
+
+    monkeypatch.setitem(vars(hcbi.inference), "reconstruct", diverge)
+    settings = Settings(methods="dark-speckle,hcbi", segments=hcbi.Segments(length=length))
+    arguments = observation_files["frames"], observation_files["instrument"]
+    result = hcbi.run(*arguments, output=tmp_path, settings=settings)
+    assert len(result.findings.candidates) == 2 and result.reconstruction is None
+    assert "HCBI failed: the search for the wavefront diverged" in result.notes[0]
+    assert result.notes[0] in (tmp_path / "report.html").read_text()
+    assert json.loads((tmp_path / "record/run.json").read_text())["finished"]
+
+
+@pytest.mark.slow
+def test_a_wrong_pixel_scale_is_named_first_among_the_causes_of_a_bad_fit(two_companions):
+    camera = replace(two_companions.instrument, pixel_scale=5.2)
+    sequence = prepare(two_companions.frames[:40], camera)
+    settings = Settings(methods="sfi,hcbi", inference=hcbi.Inference(effort=0.2, attempts=1))
+    (note,) = (note for note in hcbi.detect(sequence, settings).notes if "χ²" in note)
+    assert note.index("pixel scale") < note.index("pupil angle") < note.index("long exposures")

@@ -58,7 +58,7 @@ def words(observation_files, tmp_path):
 )
 def test_any_stage_of_a_run_stops_and_the_job_resumes(words, tmp_path, number, ranks, code):
     status, errors = signalled(
-        number, "hcbi", "hcbi.observations.analysis", "survey", *words, ranks=ranks
+        number, "hcbi", "hcbi.observations.segment", "survey", *words, ranks=ranks
     )
     assert status == code and errors.count("the same command resumes") == 1
     assert (tmp_path / "record/run.json").exists() and "Traceback" not in errors

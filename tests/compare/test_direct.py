@@ -9,6 +9,7 @@ from scipy import fft
 import hcbi
 from hcbi.frames import prepare
 from hcbi.instrument import PRESETS
+from hcbi.model import Grid
 from hcbi.simulate import Simulation, simulate
 
 CAMERA = replace(PRESETS["forerunner"], pixel_scale=7.0, read_noise=3.0)
@@ -58,6 +59,7 @@ def test_multiple_stars(observe, companions):
     assert_right(observe(*companions), companions, mas=1.0, share=0.08)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "hole", [np.s_[17, 48], np.s_[15:17, 48:50], np.s_[:, 47], np.s_[13:21, 49:53]], ids=str
 )
@@ -71,7 +73,26 @@ def test_masked_pixels_on_a_companion_widen_its_errors(observe, hole):
     assert masked["contrast_err"][0] > clean["contrast_err"][0]
 
 
+def test_a_lobe_of_the_first_ring_is_no_star():
+    grid = Grid(CAMERA, 1, 64)
+    _, x = (np.indices(grid.aperture.shape) - (grid.pupil - 1) / 2) / (grid.cells / 2)
+    ripple, rng = 0.8 * np.sin(1.8 * np.pi * x), np.random.default_rng(0)
+    lens = grid.fourier_matrix(1.0, 1.0, np.arange(64) - 32)
+    waves = grid.aperture * np.exp(1j * (ripple + 0.5 * rng.normal(size=(60, *x.shape))))
+    light = 2e5 * abs(lens @ waves @ lens.T) ** 2
+    assert_right((rng.poisson(light) + rng.normal(0, 3, light.shape)) / CAMERA.gain + 100, [])
+
+
 def test_masked_pixels_in_the_halo_make_no_companion(observe):
     raw = observe()
     raw[:, 36:40, 38:42] = raw[:, 20:24, 25] = raw[:, 31, 33] = np.nan
     assert_right(raw, [])
+
+
+def test_segments_that_centre_on_either_star_of_a_pair_are_joined_on_one(observe, tmp_path):
+    # The second star is the fainter in the first segment, and the brighter in the second.
+    raw = np.concatenate([observe((63, -42, 0.97))[:40], observe((63, -42, 1.03))[40:]])
+    settings = replace(QUICK, segments=hcbi.Segments(length=40))
+    (row,) = hcbi.run(raw, CAMERA, output=tmp_path, settings=settings).findings.candidates
+    assert [row["dx_mas"], row["dy_mas"]] == pytest.approx([63, -42], abs=1)
+    assert row["contrast"] == pytest.approx(1, abs=0.05)

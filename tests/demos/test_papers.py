@@ -11,6 +11,8 @@ from astropy.io import fits
 from astropy.table import Table
 from matplotlib.figure import Figure
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = Path(__file__).parents[2] / "demos" / "papers"
 
 

@@ -33,6 +33,7 @@ def third(instrument):
     return replace(instrument, pixel_scale=instrument.resolution / 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mask", "moving", "ripple"), [(2, 0.9, 0), (4, 0.9, 0), (2, 0.1, 0), (3, 0.5, 0.3)]
 )

@@ -12,6 +12,8 @@ from hcbi.inference import Inference, reconstruct
 from hcbi.instrument import PRESETS
 from hcbi.model.object import Render, make_sources
 
+pytestmark = pytest.mark.slow
+
 CAMERA = replace(PRESETS["forerunner"], pixel_scale=7.46, read_noise=2.0, bandwidth=20e-9)
 PLACES = np.linspace(9, 18, 8) * np.exp(2.4j * np.arange(8))
 

@@ -13,6 +13,8 @@ from astropy.io import fits
 
 from hcbi.simulate import write_observation
 
+pytestmark = pytest.mark.slow
+
 BIN = Path(sys.executable).parent
 RESULTS = ("maps/hcbi.fits", "object.fits", "wavefront.fits")
 

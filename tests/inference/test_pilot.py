@@ -8,9 +8,11 @@ import pytest
 
 from hcbi.errors import InputError
 from hcbi.frames import crop
-from hcbi.inference import reconstruct
+from hcbi.inference import make_model, reconstruct
 from hcbi.inference.calibrator import fit_near
 from hcbi.model import Grid
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_guided_search_finds_the_wavefront_on_the_pilots_twin(sequence, fit):
@@ -50,8 +52,19 @@ def test_a_companion_on_the_first_ring_is_told_from_a_drifting_aberration(tiny, 
     static, drift = rng.standard_normal((2, 60)) * (np.arange(60) > 1) / np.sqrt(np.arange(3, 63))
     calibrator = long_exposure(camera, 0.25 * static, rng)
     target = long_exposure(camera, 0.25 * static + 0.1 * drift, rng, contrast)
-    near = fit_near(Grid(camera, 100, 24), target, calibrator, 1.0)
+    near = fit_near(
+        replace(make_model(tiny), grid=Grid(camera, 100, 24), optics=None), target, calibrator, 1.0
+    )
     assert len(near.sources) == (contrast > 0)
     for dx, dy, found in near.sources:
         assert abs(complex(dx, dy) / camera.sampling - (1.26 - 0.61j)) < 0.15
         assert found == pytest.approx(contrast, rel=0.25)
+
+
+def test_a_calibrators_companion_is_not_mirrored_into_the_target(tiny):
+    camera, rng = replace(tiny.instrument, bandwidth=0.0), np.random.default_rng(4)
+    static, drift = rng.standard_normal((2, 60)) * (np.arange(60) > 1) / np.sqrt(np.arange(3, 63))
+    calibrator = long_exposure(camera, 0.25 * static, rng, 0.04)
+    target = long_exposure(camera, 0.25 * static + 0.05 * drift, rng)
+    model = replace(make_model(tiny), grid=Grid(camera, 100, 24), optics=None)
+    assert not len(fit_near(model, target, calibrator, 1.0).sources)

@@ -12,10 +12,12 @@ from hcbi.frames import prepare
 from hcbi.inference import Inference, check, reconstruct
 from hcbi.inference.search import sources
 from hcbi.instrument import PRESETS
-from hcbi.observations.analysis import hcbi_map
+from hcbi.observations.segment import hcbi_maps
 from hcbi.report.reconstruction import figures
 from hcbi.simulate import Simulation, simulate
 from hcbi.skymap import SkyMap
+
+pytestmark = pytest.mark.slow
 
 QUICK = Inference(effort=0.3, attempts=1, sampling_steps=6)
 
@@ -27,7 +29,7 @@ def test_the_simulators_wavefront_is_found(observation, fit):
 
 def test_companions_are_measured_and_nothing_else(observation, fit):
     # A peak just under the threshold may be fitted too, but is no detection.
-    assert len(Search().peaks(hcbi_map(fit).standardised())) == 2
+    assert len(Search().peaks(hcbi_maps(fit, fit.detection)["hcbi"])) == 2
     away = np.isfinite(fit.detection.values)
     for row, true in zip(fit.sources[:2], observation.companions, strict=True):
         assert np.hypot(row["dx_mas"] - true.dx, row["dy_mas"] - true.dy) < 3
@@ -50,7 +52,7 @@ def test_files(fit, tmp_path):
     np.testing.assert_allclose(spread.values, fit.object_std.values, rtol=1e-6)
     phase, header = fits.getdata(tmp_path / "wavefront.fits", header=True)
     np.testing.assert_array_equal(phase, fit.wavefront)
-    assert (header["BUNIT"], header["CUNIT1"], header["HCBIFMT"]) == ("rad", "m", 1)
+    assert (header["BUNIT"], header["CUNIT1"], header["HCBIFMT"]) == ("rad", "m", 2)
     assert 8.22 <= header["CDELT1"] * phase.shape[-1] < 8.22 + 2 * header["CDELT1"]
     assert fits.getdata(tmp_path / "model.fits", "DATA").shape == (160, 64, 64)
     assert fits.getdata(tmp_path / "spectra.fits").mean() == pytest.approx(fit.moving_power.mean())

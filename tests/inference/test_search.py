@@ -3,22 +3,22 @@
 import numpy as np
 import pytest
 
+from hcbi._runtime.mpi import Team
 from hcbi.inference import Inference
-from hcbi.inference.observed import observe
+from hcbi.inference.problem import pose
 from hcbi.inference.search import twins, wind
 from hcbi.inference.search.cooling import Round
-from hcbi.inference.search.first_guess import first_guess
 from hcbi.inference.search.langevin import Chain
-from hcbi.inference.team import Team
+from hcbi.inference.search.target import Target
 
 
 @pytest.fixture
 def chain(sequence):
-    observed = observe(sequence, Inference())
-    guess = first_guess(observed)
-    chain = Chain(observed, guess.moving, guess.static, seed=0, team=Team())
-    for chunk in chain.chunks:
-        chunk.set_background(np.ones((1, 64, 64)))
+    problem = pose(sequence, Inference())
+    guess, target = problem.guess, Target(problem.observed, Team(), fine=True)
+    chain = Chain(target, guess.moving, guess.static, 0 * guess.static + 1e-12, seed=0)
+    ratio, _ = target.look(problem.model, {}, chain.phases(), chain.shading.field)
+    target.hold(ratio)
     return chain
 
 
@@ -26,12 +26,12 @@ def test_with_no_likelihood_the_chain_samples_the_prior(chain):
     for chunk in chain.chunks:
         chunk.moving.field[:] = 0
     for steps in (40, 100):
-        chain.run(Round("apart", steps, 0.0, 0.1), np.zeros_like(chain.static_power), 1.0)
+        chain.run(Round("apart", steps, 0.0, 0.1), 1.0)
     assert chain.chunks[0].moving.excess.mean() == pytest.approx(1, abs=0.02)
 
 
 def test_frames_on_the_other_twin_are_turned_back(chain):
-    chain.joined = True
+    chain.united = True
     field, static = chain.chunks[1].moving.field, chain.static.field
     original = field.copy()
     field[20:45] = twins.twin(field[20:45] + static, chain.grid) - static
@@ -42,7 +42,7 @@ def test_frames_on_the_other_twin_are_turned_back(chain):
 def test_chunks_on_other_twins_are_joined_on_one(chain):
     static = chain.chunks[0].static.field.copy()
     chain.chunks[1].static.field = twins.twin(static, chain.grid)
-    twins.join(chain)
+    twins.unite(chain)
     np.testing.assert_allclose(chain.static.field, static, atol=1e-6)
 
 
@@ -63,7 +63,7 @@ def test_a_layer_too_faint_for_any_one_mode_is_found(chain):
 
 
 def test_first_guess_has_the_simulators_variance(observation, sequence):
-    guess = first_guess(observe(sequence, Inference()))
+    guess = pose(sequence, Inference()).guess
     lit = observation.phase.std(0) > 0
     y, x = np.nonzero(lit)
     tilts = np.linalg.qr(np.column_stack([y, x, np.ones_like(x)]).astype(float))[0]

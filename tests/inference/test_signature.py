@@ -9,6 +9,8 @@ from hcbi.frames import Preparation, prepare
 from hcbi.inference import Inference, reconstruct
 from hcbi.inference.observed import observe
 
+pytestmark = pytest.mark.slow
+
 
 def test_column_offsets_and_pixel_response_are_inferred(observation):
     camera, rng = observation.instrument, np.random.default_rng(0)

@@ -14,9 +14,8 @@ from hcbi import model as m
 from hcbi.instrument import MAS
 from hcbi.model.atmosphere import matern
 from hcbi.model.auxiliary import fade
-from hcbi.model.fused.frames import FusedFrames
 from hcbi.model.object import render
-from hcbi.model.operators import constant, domain, normal
+from hcbi.model.operators import constant, domain, fixed, normal
 
 
 def frames_of(grid, **given):
@@ -26,10 +25,10 @@ def frames_of(grid, **given):
     parts |= {"sky": 1.0 * (grid.radius == 0)} | dict.fromkeys(
         ("jitter_x", "jitter_y", "alpha"), np.zeros(1)
     )
-    fields = ift.MultiField.from_dict(
-        {k: constant(np.asarray(v)) for k, v in (parts | given).items()}
-    )
-    return FusedFrames(grid, fields.domain, {"atmosphere": 1.0})(fields).val[0]
+    parts = {k: fixed(np.asarray(v, float)) for k, v in (parts | given).items()}
+    screens = {name: m.Screen(parts[name]) for name in ("atmosphere", "static")}
+    frames = m.Model(grid, **parts | screens).frames()
+    return frames(ift.full(frames.domain, 0.0)).val[0]
 
 
 @pytest.fixture

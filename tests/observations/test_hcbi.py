@@ -17,8 +17,10 @@ from astropy.table import Table
 import hcbi
 from hcbi import InputError, Segments, Settings, SkyMap, cli
 from hcbi._runtime import progress
-from hcbi.compare.candidates import FITTED
 from hcbi.inference import Pilot
+from hcbi.skymap.sources import FITTED
+
+pytestmark = pytest.mark.slow
 
 TINY = """methods = "hcbi"
 [preparation]
@@ -59,6 +61,8 @@ def calls(monkeypatch, noise_map):
             found=seed != 40,
             pilot=Pilot(*np.full((5, 1), seed)) if seed != 40 else None,
             agreement=0.6,
+            chi2=1.0,
+            optics=Table(rows=[("dispersion_x_mas", 0, seed)], names=("name", "stated", "learned")),
             tested=True,
             faint=False,
             diagnostics={},
@@ -76,6 +80,7 @@ def test_segments_add_up_to_a_source_that_none_shows_alone(turning, calls, tmp_p
     assert calls[4:] == [(20, (0, False)), (60, None), (100, (80, False)), (140, (120, False))]
     assert result.notes[-1].startswith("HCBI did not find the wavefront in 1 of 8 segments")
     assert result.segments["weight"][2] == 0 and set(result.findings.weights) == {"hcbi"}
+    assert list(result.segments["dispersion_x_mas"]) == list(range(0, 160, 20))
     (row,) = result.findings.candidates
     assert row["snr"] == pytest.approx(4.5 * 7**0.5, rel=0.25) and row["measured_by"] == "combined"
     assert abs(row["contrast"] - 9e-5) < 2 * row["contrast_err"]

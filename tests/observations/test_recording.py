@@ -88,6 +88,7 @@ def test_a_field_that_is_held_or_hardly_turns_is_not_refused(with_headers, tmp_p
     assert result.segments is None
 
 
+@pytest.mark.slow
 def test_an_array_gives_what_its_file_gives(two_companions, observation_files, tmp_path):
     frames, camera = two_companions.frames, two_companions.instrument
     settings = replace(QUICK, preparation=Preparation(frames="30:"))

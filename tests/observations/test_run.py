@@ -41,9 +41,9 @@ def loads(monkeypatch):
     """The names of the files that each reading of frames was given."""
     seen, load = [], recording.load_sequence
 
-    def noting(paths, *rest):
+    def noting(paths, *rest, **options):
         seen.append([Path(path).stem for path in paths])
-        return load(paths, *rest)
+        return load(paths, *rest, **options)
 
     monkeypatch.setattr(recording, "load_sequence", noting)
     return seen
@@ -65,6 +65,7 @@ def test_a_mirrored_camera_and_an_offset_are_undone(turning, settings):
     assert [row["dx_mas"], row["dy_mas"]] == pytest.approx([-95, -70], abs=2)
 
 
+@pytest.mark.slow
 def test_parts_give_partial_maps_and_then_the_whole(turning, settings, whole, tmp_path, loads):
     inputs, options = (turning["cubes"], turning["instrument"]), {"output": tmp_path}
     hcbi.run_part(*inputs, part=1, parts=2, settings=settings, **options)
@@ -82,6 +83,7 @@ def test_parts_give_partial_maps_and_then_the_whole(turning, settings, whole, tm
     assert results(tmp_path) == results(whole[1])
 
 
+@pytest.mark.slow
 def test_files_and_angles_are_added_to_a_finished_run(turning, settings, whole, tmp_path):
     cubes, instrument = turning["cubes"], turning["instrument"]
     hcbi.run(cubes[:2], instrument, output=tmp_path, settings=STILL)
@@ -136,6 +138,7 @@ def test_a_field_that_turns_too_fast_is_refused(turning, tmp_path):
         hcbi.forecast(turning["frames"], turning["instrument"], settings=fast)
 
 
+@pytest.mark.slow
 def test_three_ranks_share_four_segments_to_the_same_result(turning, whole, tmp_path):
     flags = "--instrument", turning["instrument"], "--config", whole[1] / "record/settings.toml"
     launcher = Path(sys.executable).with_name("mpiexec"), "-n", "3", sys.executable, "-m", "hcbi"

@@ -26,8 +26,10 @@ from hcbi.model.operators import Linear, domain
 from hcbi.report.reconstruction import figures
 from hcbi.settings import Settings, load_settings, updated
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
-RING, TUTORIAL, PARTS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+RING, TUTORIAL, PARTS, LEAK, LEAK_TUTORIAL, _ = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 QUICK = Inference(effort=0.3, attempts=1, sample_pairs=1, sampling_steps=4)
 
 
@@ -129,18 +131,46 @@ def test_a_detector_finds_a_weak_column(binary, parts):
     assert gain[9] / gain[[8, 10]].mean() == pytest.approx(0.8, abs=0.05)
 
 
-def test_a_telescope_moves_towards_its_ghost(frames_of):
+def assert_measured(fit, name, truth):
+    (row,) = fit.parameters[fit.parameters["name"] == name]
+    assert abs(row["mean"] - truth) < min(0.1 * truth, 3 * row["std"])
+
+
+def test_a_telescopes_ghost_is_measured(frames_of):
     def ghostly(grid, phase):
         psf, share = p.make_psf(grid, phase), p.normal("ghost", 0.0, 0.1)
         frames = domain(grid.frames, grid.side, grid.side)
-        shift = Linear(frames, frames, lambda x: np.roll(x, 6, 2), lambda x: np.roll(x, -6, 2))
+        shift = Linear(frames, frames, lambda x: np.roll(x, 10, 2), lambda x: np.roll(x, -10, 2))
         return psf + (p.broadcast(frames, 0, 1, 2) @ share) * (shift @ psf), {"ghost": share}
 
-    sequence = frames_of((6 * 7.46, 0.0, 0.05))
-    # No companion may enter so near the star, so only the telescope can explain this one.
-    fit = run(sequence, telescope=ghostly, inner_radius=3.7, iterations=2)
-    # The hot start's wavefront has absorbed it, and gives it back over many iterations.
-    assert 0.01 < listed(fit, "ghost") < 0.06
+    sequence = frames_of((10 * 7.46, 0.0, 0.02), frames=100, side=64, seeing=0.65)
+    fit = reconstruct(sequence, Inference(telescope=ghostly), progress=False)
+    assert_measured(fit, "ghost", 0.02)
+    assert not len(fit.sources)
+
+
+def test_a_detectors_nonlinearity_is_measured(frames_of):
+    sequence = frames_of(frames=200, side=64, seeing=0.65)
+    full = float(sequence.electrons.max((1, 2)).mean())
+
+    def bent(grid, light):
+        loss = p.normal("loss", 0.0, 0.1)
+        lost = (p.broadcast(light.target, 0, 1, 2) @ loss) * (light**2).scale(1 / full)
+        return light - lost, {"loss": loss}
+
+    electrons = sequence.electrons - np.float32(0.05 / full) * sequence.electrons**2
+    fit = reconstruct(
+        replace(sequence, electrons=electrons), Inference(detector=bent), progress=False
+    )
+    assert_measured(fit, "loss", 0.05)
+
+
+def test_the_manuals_optical_effect_is_learned(tmp_path, monkeypatch):
+    assert len(LEAK.splitlines()) <= 30
+    monkeypatch.chdir(tmp_path)
+    Path("leak.py").write_text(LEAK, encoding="utf-8")
+    exec(LEAK_TUTORIAL, names := {})
+    assert_measured(names["fit"], "leak", 0.1)
 
 
 def test_the_pages_telescope_is_the_built_in_one_at_no_depth(grid):

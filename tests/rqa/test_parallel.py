@@ -87,6 +87,7 @@ def test_a_script_under_one_rank_may_call_twice():
     assert done.stdout.split() == ["2", "2"] and done.stderr.count("not the folder of a run") == 2
 
 
+@pytest.mark.slow
 @needs_mpi
 @pytest.mark.parametrize("shape", [(30, 7, 9), (30, 1, 1)])
 def test_ranks_share_a_cube(tmp_path, shape):
