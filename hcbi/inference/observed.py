@@ -25,7 +25,7 @@ MODEL_ERROR = 0.015
 # With more electrons than these in a pixel of the halo, errors of the model outweigh the noise.
 MOST_HALO = 100.0
 # Peak memory, measured; see benchmarks/speed.py.
-BYTES_PER_PIXEL = {"default": 170, "paper": 290}
+BYTES_PER_PIXEL = {"default": 215, "paper": 290}
 STOCK_BYTES_PER_PIXEL = 900
 
 
