@@ -80,8 +80,10 @@ class Search:
         """The significant peaks of a standardised map, brightest first, besides those `known`."""
         searched = self.field(detection.snr)
         significance = Significance(detection, searched)
-        others: dict = {"psf": psf, "known": known, "fitted": fitted}
-        return find_peaks(detection, significance, searched, false_alarm=self.false_alarm, **others)
+        risk = self.false_alarm
+        return find_peaks(
+            detection, significance, searched, false_alarm=risk, psf=psf, known=known, fitted=fitted
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,10 +148,11 @@ def assess(
     search.check(combination.detection.snr)
     fits = fitted_sources(fitted) if fitted is not None else []
     good = fits if fit_chi2 <= GOOD_FIT else []
-    peaks, measurements = _sources(combination, search, survey, seed, good)
+    stars = plain_peaks(survey.average, survey.coverage) if survey else []
+    peaks, measurements = _sources(combination, search, survey, stars, seed, good)
     if fitted is not None and peaks:
         others = {name: one for name, one in detections.items() if name != "hcbi"}
-        quick = _sources(combine(others) if others else None, search, survey, seed)[1]
+        quick = _sources(combine(others) if others else None, search, survey, stars, seed)[1]
         grid = combination.detection.snr
         options = {"chi2": fit_chi2, "resolution": grid.sampling * grid.pixel_scale}
         measurements = [best_measurement(one, fits, quick, **options) for one in measurements]
@@ -173,12 +176,13 @@ def _sources(
     combination: Combination | None,
     search: Search,
     survey: Injectable | None,
+    stars: Sequence[Peak],
     seed: int,
     fits: Sequence[Measurement] = (),
 ) -> tuple[list[Peak], list[Measurement]]:
     """The sources to list, brightest first: those plain in the mean frame, and the map's.
 
-    `fits` are the sources in HCBI's model.
+    `stars` are the survey's `plain_peaks`, and `fits` the sources in HCBI's model.
     """
     frames = (survey.average, survey.coverage) if survey else None
     grid = combination.detection.snr if combination else frames and frames[0]
@@ -189,7 +193,7 @@ def _sources(
 
     plain: list[Peak] = []
     if frames:
-        plain = [peak for peak in plain_peaks(*frames) if peak.false_alarm <= search.false_alarm]
+        plain = [peak for peak in stars if peak.false_alarm <= search.false_alarm]
         plain = [peak for peak in plain if is_modelled(peak) or not may_be_lobe(peak, frames[0])]
     rows = [(p, p.flux, p.noise) for p in plain if search.inner <= abs(p.offset) <= search.outer]
     if combination and search.field(combination.detection.snr).any():

@@ -20,7 +20,7 @@ from hcbi.methods.noise import BRIGHT
 from hcbi.model import Grid, Model
 from hcbi.model.mean_frame import TAPER, MeanFrame
 from hcbi.model.object import render_slopes
-from hcbi.model.operators import Differentiable, Latents, Linear, Point, domain, evaluate, filled
+from hcbi.model.operators import Differentiable, Latents, Linear, Point, domain, filled
 
 #: The fitted square's half-width, and its margin that is not searched, in λ/D.
 FIELD, RIM = 7.0, 1.2
@@ -113,7 +113,7 @@ def _near_grid(model: Model, side: int) -> Grid:
     """The grid of a small field, with whatever the model's beams do to the stated aperture."""
     old, new = model.grid, replace(model.grid, side=side, colours=COLOURS, transmission=1.0)
     stated = replace(old, transmission=1.0).aperture
-    aperture = np.linalg.norm(evaluate(model.beams.amplitudes, {}), axis=0)
+    aperture = model.beams.aperture()
     factor = np.divide(aperture, stated, out=np.ones_like(stated), where=stated > 0)
     places = (np.indices((new.pupil,) * 2) - (new.pupil - 1) / 2) * new.pitch / old.pitch
     cells = places + (old.pupil - 1) / 2

@@ -27,7 +27,7 @@ from hcbi.model.operators import (
     keys,
     onto,
 )
-from hcbi.model.optics import Optics
+from hcbi.model.optics import BEAMS, Optics
 from hcbi.model.telescope import add_jitter, reference_psf
 
 
@@ -89,6 +89,11 @@ class Model:
     def beams(self) -> Optics:
         """The `optics`, or else the stated ones."""
         return self.optics or Optics.stated(self.grid)
+
+    @property
+    def outer_keys(self) -> set[str]:
+        """The latents of the telescope and the detector, without what the model feeds them."""
+        return keys(self.telescope, self.detector) - {"phase", "light", *BEAMS}
 
     @property
     def flux(self) -> ift.Operator:

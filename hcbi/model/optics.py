@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from hcbi.errors import InputError
 from hcbi.model.grid import Grid
-from hcbi.model.operators import Linear, domain, fixed, keys
+from hcbi.model.operators import Linear, domain, evaluate, fixed, keys
 
 #: The names under which a model hands the table's amplitudes and offsets to its parts.
 BEAMS = ("beam_amplitudes", "beam_offsets")
@@ -56,6 +56,10 @@ class Optics:
     def refining(self) -> set[str]:
         """The latents of what is `learned`."""
         return keys(*(operator for _, operator in self.learned.values()))
+
+    def aperture(self) -> NDArray:
+        """The amplitude of all beams together, (y, x), with every latent at zero."""
+        return np.linalg.norm(evaluate(self.amplitudes, {}), axis=0)
 
     def beams(self) -> Iterator[tuple[float, ift.Operator, ift.Operator]]:
         """Each beam's wavenumber, amplitude (y, x) and offset (y, x)."""

@@ -55,8 +55,7 @@ def _knots(image: NDArray, grid: Grid) -> NDArray:
 def _ghosts(model: Model) -> NDArray:
     """Rows of (dx, dy) in pixels where telescope, detector or beams can add a stellar image."""
     optics = keys(model.beams.amplitudes, model.beams.offsets)
-    free = keys(model.telescope, model.detector) | (optics - model.beams.refining)
-    free -= {"phase", "light", "beam_amplitudes", "beam_offsets"}
+    free = model.outer_keys | (optics - model.beams.refining)
     if not free:
         return np.zeros((0, 2))
     frames, grid = model.frames(), model.grid

@@ -69,7 +69,7 @@ class Guess:
 def first_guess(model: Model, observed: Observed) -> Guess:
     """Match the halo's profile, lifetime and contrast, for the model's sky and aperture."""
     grid, stars = observed.grid, _other_stars(observed)
-    aperture = np.linalg.norm(evaluate(model.beams.amplitudes, {}), axis=0)
+    aperture = model.beams.aperture()
     exposure, convolution = LongExposure(grid, aperture), Convolution(grid)
     sky = evaluate(model.sky, {}) / evaluate(model.flux, {}) + render(stars, grid.side)
     transfer, point = (convolution.transfer(x) for x in (sky, 1.0 * (grid.radius == 0)))

@@ -17,7 +17,6 @@ from hcbi.inference.search.langevin import Chain
 from hcbi.inference.search.tally import Tally
 from hcbi.model import Model
 from hcbi.model.operators import Latents, broadcast, bundled, evaluate, holding, keys
-from hcbi.model.optics import BEAMS
 
 #: The factors on a pace after a step the same way and after a turn; and its first, least and most.
 FASTER, SLOWER = 1.35, 0.4
@@ -85,8 +84,7 @@ class Fit:
     @property
     def has_outer(self) -> bool:
         """Whether telescope, detector or likelihood may have latents."""
-        model, inputs = self.model, {"phase", "light", *BEAMS}
-        return bool(keys(model.telescope, model.detector) - inputs or model.likelihood)
+        return bool(self.model.outer_keys or self.model.likelihood)
 
     @property
     def has_object(self) -> bool:

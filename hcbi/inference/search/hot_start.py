@@ -86,8 +86,6 @@ class HotStart:
         least = min(UNITING_WORK // observed.grid.frames, UNITING_ROUNDS) * inference.effort
         self._uniting = round(least) if self.testable and not self._guided else 0
         self._faint = self.plan()[0].beta == 1
-        self._enough = FOUND_IF_FAINT if self._faint else FOUND
-        self._hopeful = HOPEFUL_IF_FAINT if self._faint else FOUND
 
     def _first_spectra(self, target: Target) -> list[NDArray]:
         return [coarse_spectrum(power, target.grid.screen) for power in self.spectra.first()]
@@ -114,7 +112,7 @@ class HotStart:
 
     def rounds(self) -> Iterator[Round]:
         """Run the remaining rounds, yielding after each."""
-        tally = self.tally
+        tally, hopeful = self.tally, HOPEFUL_IF_FAINT if self._faint else FOUND
         while tally.round < len(plan := self.plan()):
             now = plan[tally.round]
             self._play(now)
@@ -123,7 +121,7 @@ class HotStart:
             uniting = now.stage == "unite" and tally.round < first("cool")
             if uniting and self._is_united() and tally.round >= first("unite") + self._uniting:
                 tally.round = first("cool")
-            elif tally.round == first("chill") and not self._agrees(self._hopeful):
+            elif tally.round == first("chill") and not self._agrees(hopeful):
                 self._try_again()
             elif tally.round == first("settle"):
                 tally.round = self._after_map(plan)
@@ -348,7 +346,7 @@ class HotStart:
             evidence=tally.evidence_sum / tally.count,
             sky=tally.sky_sum / tally.count,
             agreement=tally.agreement_sum / tally.count if self.testable else np.nan,
-            found=self._agrees(self._enough),
+            found=self._agrees(FOUND_IF_FAINT if self._faint else FOUND),
             attempts=tally.attempt + 1,
             pilot=tally.pilot,
             near=self.near,

@@ -361,7 +361,7 @@ class Target:
 
     def beams(self, steps: int) -> tuple[ift.LinearOperator, dict[str, NDArray]]:
         """The root of the curvature by the beams' amplitudes and offsets, and their mean score."""
-        (psfs, root), names = self._linearised(), ("beam_amplitudes", "beam_offsets")
+        psfs, root = self._linearised()
         root = root * f4(np.sqrt(self.observed.weight.any((1, 2)).sum() / SKETCHED))
         still = np.zeros((SKETCHED, self.grid.pupil, self.grid.pupil), f4)
 
@@ -376,10 +376,10 @@ class Target:
                 "beam_offsets": pulled["beam_offsets"],
             }
 
-        table = dict.fromkeys(names, domain(*self.table.shape[1:]))
+        table = dict.fromkeys(BEAMS, domain(*self.table.shape[1:]))
         score = -self.team.sum(chunk.table for chunk in self._chunks.values()) / steps
         return Linear(table, domain(*root.shape), times, adjoint), dict(
-            zip(names, score, strict=True)
+            zip(BEAMS, score, strict=True)
         )
 
     def outer_energy(self, phases: dict[int, NDArray], shading: NDArray) -> ift.Operator:

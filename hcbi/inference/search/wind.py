@@ -21,7 +21,7 @@ OVER_RELAXATION, SMOOTHING = 1.5, (0.5, 1.2, 1.2)
 def learn_spectra(chain: Chain, *, shading: bool) -> None:
     """Update the moving and the static spectrum from the last run of a united chain."""
     grid = chain.grid
-    excess = chain.team.sum(chunk.moving.excess for chunk in chain.chunks) / grid.chunks
+    excess = _moving_excess(chain)
     excess = (excess + _opposite(excess)) / 2
     measured = 1 - chain.stiffness
     layers = np.exp(_layers(grid, (excess - _isotropic(grid, excess)) * measured, measured**2))
@@ -37,10 +37,15 @@ def learn_spectra(chain: Chain, *, shading: bool) -> None:
 def learn_strength(chain: Chain) -> None:
     """Update the moving spectrum by one factor for each ring of k, which adds no noise to it."""
     grid, measured = chain.grid, 1 - chain.stiffness
-    excess = chain.team.sum(chunk.moving.excess for chunk in chain.chunks) / grid.chunks
+    excess = _moving_excess(chain)
     seen, weight = (_isotropic(grid, x.mean(0)[None]) for x in (measured * excess, measured))
     step = (seen / weight).clip(0.5, 2) ** OVER_RELAXATION
     chain.moving_power = (chain.moving_power * step).astype(np.float32)
+
+
+def _moving_excess(chain: Chain) -> NDArray:
+    """The mean over all ranks' chunks."""
+    return chain.team.sum(chunk.moving.excess for chunk in chain.chunks) / chain.grid.chunks
 
 
 def _isotropic_step(grid: Grid, power: NDArray, excess: NDArray) -> NDArray[np.float32]:
