@@ -17,9 +17,9 @@ from conditions import FORERUNNER, found, varied
 
 from hcbi import Inference, Preparation, Settings, Simulation
 from hcbi.compare import Detection
-from hcbi.compare.regrid import sample
 from hcbi.settings import METHODS
 from hcbi.simulate import Observation, simulate
+from hcbi.skymap.regrid import sample
 
 
 @dataclass(frozen=True)

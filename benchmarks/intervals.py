@@ -7,8 +7,8 @@ from conditions import cached, options, varied
 
 from hcbi import Companion, Settings, detect
 from hcbi.compare.findings import limit_map
-from hcbi.compare.regrid import sample
-from hcbi.compare.sensitivity import scatter_places
+from hcbi.methods.probing import scatter_places
+from hcbi.skymap.regrid import sample
 
 #: Contrasts lie between these multiples of the limit.
 FAINTEST, BRIGHTEST = 1.2, 8
@@ -20,7 +20,7 @@ for seed in arguments.seeds:
     simulation, rng = varied(seed, arguments.frames), np.random.default_rng([seed, 5])
     empty = detect(cached(simulation), settings).findings
     limit = limit_map(empty.detections["combined"], settings.search)
-    places = scatter_places(limit, rng, apart=8)
+    places = scatter_places(limit, rng, nearest=1.8, apart=8)
     limits = sample(limit, places, order=1)
     factors = FAINTEST * (BRIGHTEST / FAINTEST) ** rng.uniform(size=len(places))
     chosen = rng.permutation(np.flatnonzero(limits * factors < 0.05))[:10]

@@ -16,7 +16,7 @@ from conditions import cached_file
 
 from hcbi import Simulation
 from hcbi.compare import Detection
-from hcbi.compare.regrid import sample
+from hcbi.skymap.regrid import sample
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--methods", default="mean,sfi,dark-speckle,rr,det,lam,hcbi")

@@ -7,10 +7,10 @@ from conditions import cached, options
 
 from hcbi import Recurrence, Simulation
 from hcbi.compare import Survey
-from hcbi.compare.regrid import sample
-from hcbi.compare.sensitivity import scatter_places
 from hcbi.methods import quick_methods, sky_map
+from hcbi.methods.probing import scatter_places
 from hcbi.methods.series import smoothed
+from hcbi.skymap.regrid import sample
 
 # Changes to the simulation, and to the camera.
 CONDITIONS = {
@@ -47,7 +47,7 @@ for label, (air, camera) in CONDITIONS.items():
         sequence = cached(Simulation(seed=seed, frames=arguments.frames, **air), **camera)
         grid = sky_map(sequence, np.ones(sequence.electrons.shape[1:]), "grid")
         ring = abs(abs(grid.offsets) - 235) < 85
-        places = scatter_places(grid, np.random.default_rng(seed), within=ring)
+        places = scatter_places(grid, np.random.default_rng(seed), nearest=1.8, within=ring)
         survey = Survey.of(sequence, methods, seed=seed)
         seen = survey.again(methods, places, np.full(len(places), CONTRAST), seed=seed)
         rises = (seen[n].snr.values - survey.detections[n].snr.values for n in methods)

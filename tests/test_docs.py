@@ -25,6 +25,7 @@ ELSEWHERE = (
     "python demos/papers/",  # tests/demos/test_papers.py, with --quick
     'object="ring.py:ring',  # tests/priors/test_fits.py, which checks the result too
     'model="leak.py:red_leak',  # likewise
+    "ift.optimize_kl(",  # tests/inference/test_mpi.py, on two ranks
     ".venv/bin/pytest",  # .ci/run
 )
 INSTALL = 'python3 -m venv .venv && .venv/bin/pip install ".[mpich]" && .venv/bin/'

@@ -203,3 +203,20 @@ def test_pupil_angle_turns_from_x_towards_y(tmp_path):
     fits.writeto(tmp_path / "pupil.fits", image)
     turned = load(tmp_path, TEXT + 'pupil_image = "pupil.fits"\npupil_angle = "90 deg"')
     np.testing.assert_allclose(turned.aperture(9, 8.22 / 9), image.T, atol=1e-9)
+
+
+@pytest.mark.parametrize("typed", ['"0.0373 mas"', '"1 %"', '"1%"', '"3.73e-5 arcsec/pix"'])
+def test_the_plate_scales_error_is_an_angle_or_a_share(tmp_path, typed):
+    text = f'preset = "forerunner"\npixel_scale_error = {typed}\ntrue_north_error = "6 arcmin"'
+    (path := tmp_path / "camera.toml").write_text(text)
+    camera = load_instrument(path)
+    assert (camera.pixel_scale_error, camera.true_north_error) == pytest.approx((1, 0.1))
+    path.write_text(camera.to_toml())
+    assert load_instrument(path) == camera
+    assert camera.describe() == load_instrument("forerunner").describe()
+
+
+def test_a_plate_scales_error_without_a_unit_is_refused(tmp_path):
+    (path := tmp_path / "camera.toml").write_text('preset = "forerunner"\npixel_scale_error = 0.01')
+    with pytest.raises(InputError, match="pixel_scale_error = 0.01 needs a unit"):
+        load_instrument(path)

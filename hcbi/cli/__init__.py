@@ -81,16 +81,18 @@ def _demo(options: argparse.Namespace) -> str:
     return f"{_summary(result, options.output)}\nPicture of this simulated sequence: {picture}"
 
 
+@stopping.on_signals()
 def _contrast(options: argparse.Namespace) -> str:
     from hcbi.observations.contrast import measure_contrast
     from hcbi.report.text import aligned, curve_rows
-    from hcbi.settings import QUICK, Settings
+    from hcbi.settings import Settings
 
     result = measure_contrast(
         options.files,
         options.instrument,
         output=options.output,
-        settings=_settings(options, Settings(methods=QUICK)),
+        settings=_settings(options, Settings()),
+        calibrator=options.calibrator,
         rounds=options.rounds,
     )
     return f"{aligned(curve_rows(result.curves))}\n\nPicture: {options.output / 'contrast.png'}"

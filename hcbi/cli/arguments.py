@@ -106,9 +106,7 @@ def make_parser() -> argparse.ArgumentParser:
         add("--bin", type=int, metavar="N", help="bin N x N pixels (1)")
         add("--time-axis", type=int, metavar="N", help="of the cubes as NumPy counts, 0 to 2 (0)")
     for add in (run, demo, contrast):
-        default = "all but hcbi" if add is contrast else "all"
-        methods = f"of mean, sfi, dark-speckle, rr, det, lam, hcbi ({default})"
-        add("--methods", metavar="A,B", help=methods)
+        add("--methods", metavar="A,B", help="of mean, sfi, dark-speckle, rr, det, lam, hcbi (all)")
         add("--seed", type=int, metavar="N", help="of HCBI and of the injected probes (0)")
         add("--preset", choices=["default", "paper"], help="HCBI's model and schedule")
         add("--scheme", choices=["mgvi", "geovi", "map"], help="HCBI's way to the posterior")
@@ -117,9 +115,10 @@ def make_parser() -> argparse.ArgumentParser:
         add("--false-alarm", type=float, metavar="P", help="accepted for the whole field (0.01)")
         add("--inner", type=float, metavar="MAS", help="the least separation searched")
         add("--outer", type=float, metavar="MAS", help="the greatest separation searched")
-    run("--angles", metavar="FILE", help="each frame's parallactic angle in degrees, to derotate")
-    run("--calibrator", nargs="+", metavar="FILE", help="frames of a star to learn the optics from")
-    run("--segment", dest="length", type=int, metavar="N", help="frames analysed together (600)")
+    for add in (run, contrast):
+        add("--angles", metavar="FILE", help="each frame's parallactic angle in degrees")
+        add("--calibrator", nargs="+", metavar="FILE", help="a star to learn the optics from")
+        add("--segment", dest="length", type=int, metavar="N", help="frames taken together (600)")
     run("--part", type=_part, metavar="I/N", help="do only part I, from 0, of N; join nothing")
     run("--dry-run", action="store_true", help="predict time and memory, and write nothing")
     prior("--config", metavar="FILE", help="a TOML settings file, which flags override")

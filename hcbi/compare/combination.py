@@ -7,10 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, optimize
 
-from hcbi.compare.detection import SPECKLE_TAIL, Detection, standardise
+from hcbi.assumptions import INNER, LIMIT_QUANTILE, SPECKLE_TAIL
+from hcbi.compare.detection import Detection
 from hcbi.compare.significance import Significance
-from hcbi.methods.noise import clear_of_sources
-from hcbi.methods.rings import Rings
+from hcbi.methods.noise import clear_of_sources, standardise
+from hcbi.methods.recurrence import MEASURES
+from hcbi.methods.rings import Rings, ring_quantiles
+
+#: Maps are compared at this false-alarm probability, whatever the search's.
+USUAL_RISK = 0.01
+#: A part takes the sum's place if it is deeper by this share.
+WORTH_A_PATCH = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,24 +27,59 @@ class Combination:
     detection: Detection
     shares: dict[str, NDArray[np.float64]]
 
+    def patched(self, pixels: NDArray[np.bool_], other: "Combination") -> "Combination":
+        """This combination with the answer of `other` at `pixels`."""
+        shares = {n: np.where(pixels, other.shares.get(n, 0.0), s) for n, s in self.shares.items()}
+        return Combination(self.detection.patched(pixels, other.detection), shares)
+
 
 def combine(detections: Mapping[str, Detection]) -> Combination:
     """Weigh standardised maps on one grid by their sensitivity and their correlation.
 
     In each ring the weights w maximise w·s / √(w·C·w), where s holds the maps' sensitivities and
     C the correlation of their residuals. No weight is negative: such a gain would rest on s being
-    exact. Where some maps are NaN, the others carry on.
+    exact. Where some maps are NaN, the others carry on. A sum inherits its parts' heavy tails, so
+    in a ring where one part alone has a deeper limit, that part is taken.
     """
     gaussian = [d.snr.values for d in detections.values() if d.tail < SPECKLE_TAIL]
     others = {name: d for name, d in detections.items() if d.tail >= SPECKLE_TAIL}
     if not (gaussian and others):
-        return _weighted_sum(detections)
+        return _at_least_its_parts(_weighted_sum(detections), detections, False)
     # Beyond HCBI's field the noise has a much heavier tail, and needs a model of its own.
     beyond = np.isnan(np.fmax.reduce(gaussian))
     within = _weighted_sum({name: d.without(beyond) for name, d in detections.items()})
-    rest = _weighted_sum(others)
-    shares = {n: np.where(beyond, rest.shares.get(n, 0.0), s) for n, s in within.shares.items()}
-    return Combination(within.detection.patched(beyond, rest.detection), shares)
+    return _at_least_its_parts(within.patched(beyond, _weighted_sum(others)), detections, beyond)
+
+
+def _at_least_its_parts(
+    total: Combination, detections: Mapping[str, Detection], beyond: NDArray[np.bool_] | bool
+) -> Combination:
+    """Take a part in each ring where it is deeper; apart for the pixels `beyond` HCBI's field."""
+    grid, seen = total.detection.snr, np.isfinite(total.detection.snr.values)
+    if len(detections) == 1 or total.detection.contrast_error is None or not seen.any():
+        return total
+
+    def limit(detection: Detection) -> NDArray:
+        assert detection.contrast_error
+        heights = Significance(detection, seen).thresholds(USUAL_RISK)
+        return np.where(
+            np.isfinite(detection.snr.values), heights * detection.contrast_error.values, np.nan
+        )
+
+    zones, best = 2 * (2 * grid.radii).astype(int) + beyond, limit(total.detection)
+    for name, part in detections.items():
+        # The RQA maps saturate, so their limits are not what they seem.
+        if name not in MEASURES and np.isfinite(part.snr.values).any():
+            known = np.isfinite((own := limit(part)) + best)
+            (nodes, mine, _), (_, others, _) = (
+                ring_quantiles(np.where(known, x, np.nan), zones, width=1, quantile=LIMIT_QUANTILE)
+                for x in (own, best)
+            )
+            deeper = known & np.isin(zones, np.rint(nodes[mine < (1 - WORTH_A_PATCH) * others]))
+            if deeper.any():
+                total = total.patched(deeper, Combination(part, {name: np.ones(own.shape)}))
+                best = np.where(deeper, own, best)
+    return total
 
 
 def _weighted_sum(detections: Mapping[str, Detection]) -> Combination:
@@ -60,8 +102,12 @@ def _weighted_sum(detections: Mapping[str, Detection]) -> Combination:
         for weight, profile in zip(weights, np.transpose(best), strict=True):
             weight[here] = np.interp(rings.radii[here], rings.nodes, profile)
 
-    least = np.tensordot([detection.least_noise for detection in detections.values()], weights, 1)
-    total, noise = standardise(grid.like(np.sum(weights * snr, 0), "combined"), least=least)
+    total, noise = grid.like(np.sum(weights * snr, 0), "combined"), np.ones(snr.shape[1:])
+    if any(detection.least_noise for detection in detections.values()):
+        # HCBI has measured its noise without its sources, which a second estimate would count.
+        total = total.like(np.where(usable.any(0) & (grid.radii >= INNER), total.values, np.nan))
+    else:
+        total, noise = standardise(total)
     response = np.sum(weights * sensitivity, 0)
     response[~(response > 0)] = np.nan
     shares = dict(zip(detections, weights * sensitivity / response, strict=True))
@@ -79,7 +125,8 @@ def _measured(detections: Mapping[str, Detection]) -> NDArray:
 def _from_peaks(detections: Mapping[str, Detection], snr: NDArray, sampling: float) -> NDArray:
     """Relative sensitivities from the sources that any map detects; equal without them."""
     thresholds = [
-        Significance(d, np.isfinite(d.snr.values)).thresholds(0.01) for d in detections.values()
+        Significance(d, np.isfinite(d.snr.values)).thresholds(USUAL_RISK)
+        for d in detections.values()
     ]
     highest = np.nan_to_num(snr).max(0)
     peaks = (snr > thresholds).any(0) & (

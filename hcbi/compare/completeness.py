@@ -1,9 +1,9 @@
 """Contrast curves and completeness, by injecting companions and searching for them."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from astropy.table import Table, vstack
@@ -11,28 +11,35 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from hcbi.compare.combination import combine
-from hcbi.compare.detection import Detection
 from hcbi.compare.findings import Findings, limit_map
 from hcbi.compare.fitted import MATCH
 from hcbi.compare.peaks import find_peaks
-from hcbi.compare.regrid import sample
-from hcbi.compare.sensitivity import scatter_places
 from hcbi.compare.significance import Significance
 from hcbi.errors import InputError
 from hcbi.methods.background import radial_profile
+from hcbi.methods.probing import scatter_places
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import sample
 
 #: Contrasts are drawn within this factor of the expected limit, and never above the brightest.
 SPREAD, BRIGHTEST = 2.5, 0.3
 #: Injected companions are this many λ/D apart, so that they hardly raise one another's noise.
 APART = 7.0
+#: The innermost is at least so many λ/D from the star.
+NEAREST = 1.3
 #: The limits of companions that are injected together differ by at most this factor.
 ZONE = 12
 #: The ratio of a ring's outer radius to its inner one, and of a contrast bin's limits.
 RING, BIN = 1.45, 10**0.125
 
-#: Takes method names, places (dx + i dy in mas), contrasts and a seed, and gives the detections.
-Observer = Callable[[list[str], NDArray, NDArray, int], Mapping[str, Detection]]
+
+class Trial(NamedTuple):
+    """Companions for injection at `places`, dx + i dy in mas, and the `methods` to be run."""
+
+    methods: list[str]
+    places: NDArray
+    contrasts: NDArray
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +53,8 @@ class Completeness:
     grid : astropy.table.Table
         The share recovered, in bins of separation and contrast.
     curves : astropy.table.Table
-        The contrasts recovered half of the time and nine times in ten, against separation.
+        The contrasts recovered half of the time and nine times in ten, with their errors, against
+        separation.
     """
 
     injections: Table
@@ -55,7 +63,7 @@ class Completeness:
 
     @classmethod
     def of(cls, trials: Iterable[Table]) -> Self:
-        """Summarise the tables of `Trials.run`."""
+        """Summarise the tables of `Trials.judge`."""
         injections = vstack(list(trials))
         if not len(injections):
             raise InputError("the searched field has no room to inject a companion")
@@ -68,24 +76,29 @@ class Completeness:
             )
             _, ring = np.unique(np.log(separation) // np.log(RING), return_inverse=True)
             step = np.log(contrast) // np.log(BIN)
-            middles, width = _fit_recovery(np.log(contrast / expected), ring, found)
+            middles, width, covariance = _fit_recovery(np.log(contrast / expected), ring, found)
             for index, middle in enumerate(middles):
                 here = ring == index
                 radius, limit = (np.exp(np.log(v[here]).mean()) for v in (separation, expected))
                 # Without both outcomes in a ring, the fit there would be a guess.
                 half = limit * np.exp(middle) if 0 < found[here].sum() < here.sum() else np.nan
-                most = half * np.exp(width * special.ndtri(0.9))
-                curves.append((method, radius, half, most, here.sum(), found[here].sum()))
+                excess = width * special.ndtri(0.9)
+                slopes = (
+                    np.eye(len(covariance))[1 + index]
+                    + [[0], [excess]] * np.eye(len(covariance))[0]
+                )
+                values = half * np.exp([0, excess])
+                errors = values * np.sqrt(np.sum(slopes @ covariance * slopes, 1))
+                curves.append((method, radius, *values, here.sum(), found[here].sum(), *errors))
                 for level in np.unique(step[here]):
                     cell = found[here & (step == level)]
                     cells.append((method, radius, BIN ** (level + 0.5), len(cell), cell.mean()))
-        first = ("method", "separation_mas")
+        first, levels = ("method", "separation_mas"), ("contrast_50", "contrast_90")
+        errs = (f"{level}_err" for level in levels)
         return cls(
             injections,
             Table(rows=cells, names=(*first, "contrast", "injected", "completeness")),
-            Table(
-                rows=curves, names=(*first, "contrast_50", "contrast_90", "injected", "recovered")
-            ),
+            Table(rows=curves, names=(*first, *levels, "injected", "recovered", *errs)),
         )
 
 
@@ -118,7 +131,6 @@ class Trials:
 
     findings: Findings
     group: list[str]
-    observe: Observer
 
     @cached_property
     def limits(self) -> dict[str, SkyMap]:
@@ -131,14 +143,23 @@ class Trials:
         detections, search = self.findings.detections, self.findings.search
         return {n: Significance(detections[n], search.field(detections[n].snr)) for n in self.group}
 
-    def run(self, seed: int) -> Table:
-        """Inject one set of companions, and note which of them each method recovers."""
+    @cached_property
+    def shares(self) -> dict[str, NDArray]:
+        """Each method's share in the combined map."""
+        return combine({n: self.findings.detections[n] for n in self.findings.weights}).shares
+
+    def judge(self, trial: Trial, rises: Mapping[str, SkyMap]) -> Table:
+        """Note which companions each method recovers, if they raise its map by these contrasts."""
         search, lead = self.findings.search, self.limits[self.group[0]]
-        places, contrasts = self._draw(seed)
-        names = list(self.findings.weights) if "combined" in self.group else self.group
-        detections = dict(self.observe(names, places, contrasts, seed))
-        if "combined" in self.group and detections:
-            detections["combined"] = combine(detections).detection
+        places, contrasts, detections = trial.places, trial.contrasts, {}
+        changes = {name: np.nan_to_num(rise.values) for name, rise in rises.items()}
+        if "combined" in self.group:
+            changes["combined"] = sum(np.nan_to_num(self.shares[n]) * x for n, x in changes.items())
+        for name in set(self.group) & set(changes):
+            plain = self.findings.detections[name]
+            assert plain.contrast_error
+            raised = plain.snr.values + changes[name] / plain.contrast_error.values
+            detections[name] = replace(plain, snr=plain.snr.like(raised), patches=())
         tables = []
         for name in self.group:
             peaks = []
@@ -158,8 +179,8 @@ class Trials:
             tables.append(Table(columns)[np.isfinite(columns["expected_limit"])])
         return vstack(tables)
 
-    def _draw(self, seed: int) -> tuple[NDArray, NDArray]:
-        """Places and contrasts. Seeds take turns among zones of like limits.
+    def draw(self, seed: int) -> Trial:
+        """One set of companions. Seeds take turns among zones of like limits.
 
         A bright companion near the star would otherwise drown the faint ones further out.
         """
@@ -170,13 +191,25 @@ class Trials:
         zone = np.floor(zones / (np.nanmax(zones) + 1e-9) * count) == seed % count
         table = self.findings.candidates
         known = table["dx_mas"].value + 1j * table["dy_mas"].value
-        places = scatter_places(lead, rng, apart=APART, avoid=known, within=zone)
+        places = scatter_places(
+            lead,
+            rng,
+            nearest=NEAREST * RING ** rng.uniform(0, 2),
+            apart=APART,
+            avoid=known,
+            within=zone,
+        )
         factors = SPREAD ** rng.uniform(-1, 1, len(places))
-        return places, np.minimum(sample(lead.like(profile), places, order=1) * factors, BRIGHTEST)
+        contrasts = np.minimum(sample(lead.like(profile), places, order=1) * factors, BRIGHTEST)
+        methods = list(self.findings.weights) if "combined" in self.group else self.group
+        return Trial(methods, places, contrasts, seed)
 
 
-def _fit_recovery(excess: NDArray, ring: NDArray, found: NDArray) -> tuple[NDArray, float]:
-    """Fit Φ((excess - middle) / width), with a middle for each ring and one width."""
+def _fit_recovery(excess: NDArray, ring: NDArray, found: NDArray) -> tuple[NDArray, float, NDArray]:
+    """Fit Φ((excess - middle) / width), with a middle for each ring and one width.
+
+    The third result is the covariance of the width's logarithm and the middles.
+    """
 
     def cost(parameters: NDArray) -> float:
         middles, log_width = parameters[1:], parameters[0]
@@ -186,4 +219,8 @@ def _fit_recovery(excess: NDArray, ring: NDArray, found: NDArray) -> tuple[NDArr
         return prior / 2 - special.log_ndtr(np.where(found, margin, -margin)).sum()
 
     best = optimize.minimize(cost, np.append(np.log(0.25), np.zeros(ring.max() + 1))).x
-    return best[1:], float(np.exp(best[0]))
+    width = float(np.exp(best[0]))
+    margin = ((excess - best[1:][ring]) / width).clip(-6, 6)
+    slopes = np.column_stack([margin, np.eye(len(best) - 1)[ring] / width])
+    weights = np.exp(-(margin**2)) / (2 * np.pi * special.ndtr(margin) * special.ndtr(-margin))
+    return best[1:], width, np.linalg.inv((slopes.T * weights) @ slopes + np.eye(len(best)))

@@ -8,16 +8,13 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import NDArray
 
-from hcbi.compare.regrid import regrid
-from hcbi.methods.background import radial_profile
-from hcbi.methods.noise import radial_noise
+from hcbi.assumptions import SPECKLE_TAIL
+from hcbi.methods.noise import standardise
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import regrid
 
-#: Nothing nearer the star than this many λ/D is searched.
-INNER = 1.0
-#: The tail (see significance.py) expected of a map that speckles limit, and of HCBI's.
-SPECKLE_TAIL, GAUSSIAN_TAIL = 0.2, 0.01
-#: The method that HCBI's map states when the wavefront was not found.
+#: The method that HCBI's map states if no part of the wavefront was found. The static phase
+#: has then taken up more of a companion than probes show, so the map enters no combination.
 FAILED = "hcbi-failed"
 
 
@@ -33,14 +30,14 @@ class Detection:
         The contrast of a faint companion that raises `snr` by 1. None if it is not known.
     tail : float
         How heavy the noise's tail is expected to be, before the map itself is looked at.
-    patch : (ndarray of bool, Detection) or None
-        Pixels whose values come from another map, with noise of another kind, and that map.
+    patches : tuple of (ndarray of bool, Detection)
+        If it is made of maps with noise of different kinds: the pixels of each, and that map.
     """
 
     snr: SkyMap
     contrast_error: SkyMap | None = None
     tail: float = SPECKLE_TAIL
-    patch: "tuple[NDArray[np.bool_], Detection] | None" = None
+    patches: "tuple[tuple[NDArray[np.bool_], Detection], ...]" = ()
 
     @property
     def least_noise(self) -> float:
@@ -50,7 +47,7 @@ class Detection:
     def without(self, pixels: NDArray[np.bool_]) -> Self:
         """This detection with no answer at `pixels`."""
         snr = self.snr.like(np.where(pixels, np.nan, self.snr.values))
-        return replace(self, snr=snr, patch=None)
+        return replace(self, snr=snr, patches=())
 
     def patched(self, pixels: NDArray[np.bool_], other: "Detection") -> Self:
         """This detection with the answer of `other` at `pixels`."""
@@ -58,7 +55,9 @@ class Detection:
         if self.contrast_error and other.contrast_error:
             errors = other.contrast_error.values, self.contrast_error.values
             error = snr.like(np.where(pixels, *errors))
-        return replace(self, snr=snr, contrast_error=error, patch=(pixels, other))
+        earlier = self.patches or ((np.ones_like(pixels), self),)
+        patches = (*((own & ~pixels, one) for own, one in earlier), (pixels, other))
+        return replace(self, snr=snr, contrast_error=error, patches=patches)
 
     def on(self, grid: SkyMap) -> Self:
         """This detection on the pixels of `grid`."""
@@ -91,26 +90,3 @@ class Detection:
             if "CONTRAST_ERROR" in hdus:
                 error = regrid(SkyMap.read(path, extension="CONTRAST_ERROR", **geometry), snr)
         return cls(snr, error, tail or SPECKLE_TAIL)
-
-
-def hcbi_tail(agreement: float, *, faint: bool = False) -> float:
-    """The tail expected of HCBI's map. A wavefront that is only partly found leaves speckles."""
-    # In long exposures there is no telling.
-    if np.isnan(agreement):
-        return SPECKLE_TAIL / 4
-    most = (0.25 if faint else 0.75) * SPECKLE_TAIL
-    return float(np.interp(agreement, (0.35, 0.5), (most, GAUSSIAN_TAIL)))
-
-
-def standardise(
-    sky: SkyMap, shape: NDArray | float = 1.0, *, least: NDArray | float = 0.0
-) -> tuple[SkyMap, NDArray[np.float64]]:
-    """A map in units of its own noise, and that noise.
-
-    The noise is `shape` times a function of the radius, and at `least` that. Pixels within `INNER`,
-    and exact zeros, with which other software marks masked pixels, become NaN.
-    """
-    values = np.where((sky.radii >= INNER) & (sky.values != 0), sky.values, np.nan)
-    values = values - radial_profile(sky.like(values))
-    noise = np.maximum(shape * radial_noise(sky.like(values / shape)), least)
-    return sky.like(values / noise), noise

@@ -11,18 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from hcbi.assumptions import MEAN_FRAME_ERROR
 from hcbi.compare.peaks import Peak
-from hcbi.compare.regrid import sample
 from hcbi.frames.stars import Stars, find_stars, fit_stars
 from hcbi.methods.series import seen_share
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import sample
 
 #: Static speckles, which the mean frame keeps, stay below this S/N.
 LEAST_SNR = 10
 #: Coma or the low-wind effect raise a lobe within so many λ/D, of up to this contrast.
 FIRST_RING, LOBE = 2.2, 0.5
-#: The share of a contrast that stays uncertain, as when the field turns a little.
-LEAST_CONTRAST_ERROR = 0.02
 #: With this share of its core missing, a source is fitted as well.
 MISSING = 0.03
 #: What a map makes of a source is off by this many λ/D for all of its core that is missing.
@@ -42,7 +41,7 @@ def plain_peaks(average: SkyMap, coverage: SkyMap) -> list[Peak]:
     snrs = stars.contrasts / stars.contrast_errors
     # The noise is known from few speckles, and a speckle's brightness has an exponential tail.
     local = special.stdtr(np.maximum(stars.freedom - 1, 1), -snrs) + np.exp(-1 - snrs)
-    errors = np.hypot(stars.contrast_errors, LEAST_CONTRAST_ERROR * stars.contrasts)
+    errors = np.hypot(stars.contrast_errors, MEAN_FRAME_ERROR * stars.contrasts)
     columns = (stars.offsets * average.pixel_scale, stars.offset_errors * average.pixel_scale)
     rows = zip(*columns, snrs, stars.contrasts, errors, -np.expm1(-chances * local), strict=True)
     return [Peak(*row) for row in rows]
@@ -77,7 +76,7 @@ def beside_masks(
         return peak, contrast, error
     place, doubt = (x[0] * average.pixel_scale for x in (stars.offsets, stars.offset_errors))
     doubt = np.hypot(doubt, LEAK * DISPLACEMENT * missing * unit)
-    spread = np.hypot(spread, np.hypot(LEAST_CONTRAST_ERROR, LEAK * missing) * fitted)
+    spread = np.hypot(spread, np.hypot(MEAN_FRAME_ERROR, LEAK * missing) * fitted)
     return replace(peak, offset=place, error=doubt), fitted, spread
 
 

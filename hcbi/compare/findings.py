@@ -8,24 +8,26 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from hcbi.compare.candidates import candidate_table
+from hcbi.assumptions import FIT_MARGIN, GOOD_FIT, INNER, LEAST_PEAK_ERROR, LIMIT_QUANTILE
+from hcbi.compare.candidates import Calibration, candidate_table
 from hcbi.compare.combination import Combination, combine
-from hcbi.compare.detection import INNER, Detection
+from hcbi.compare.detection import Detection
 from hcbi.compare.direct import beside_masks, may_be_lobe, plain_peaks
-from hcbi.compare.fitted import GOOD_FIT, MATCH, Measurement, best_measurement, fitted_sources
+from hcbi.compare.fitted import MATCH, Measurement, best_measurement, fitted_sources
 from hcbi.compare.peaks import Peak, find_peaks
 from hcbi.compare.photometry import contrasts
 from hcbi.compare.products import paper_products
 from hcbi.compare.residuals import Residuals
 from hcbi.compare.sensitivity import Injectable
 from hcbi.compare.significance import Significance
+from hcbi.compare.snr import small_sample_threshold
 from hcbi.errors import InputError
 from hcbi.methods.recurrence import MEASURES
 from hcbi.methods.rings import ring_quantiles
 from hcbi.skymap import SkyMap
 
-#: Registration and interpolation leave this error in a peak's position, in λ/D.
-LEAST_PEAK_ERROR = 0.007
+#: The column of the limits that holds the usual 5σ curve of the quietest map.
+FIVE_SIGMA = "five_sigma"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +124,7 @@ def assess(
     fitted: Table | None = None,
     fit_chi2: float = math.nan,
     hcbi_object: SkyMap | None = None,
+    calibration: Calibration | None = None,
     seed: int = 0,
 ) -> Findings:
     """Combine standardised detections on one grid, and list the candidates.
@@ -139,6 +142,8 @@ def assess(
         The χ² per pixel of HCBI's fit. If it is high, the other methods measure all that they see.
     hcbi_object : SkyMap, optional
         What enters the geometric mean with SFI, in place of HCBI's detection map.
+    calibration : Calibration, optional
+        The epoch, and the errors of the plate scale and of north.
     seed : int
     """
     combination = combine(detections)
@@ -165,7 +170,7 @@ def assess(
         everything,
         products,
         weights,
-        candidate_table(peaks, measurements, maps | products),
+        candidate_table(peaks, measurements, maps | products, calibration or Calibration()),
         _limits(everything, search),
         Residuals.of(maps | products, places),
         search,
@@ -213,25 +218,45 @@ def _sources(
     ]
 
 
-def limit_map(detection: Detection, search: Search) -> SkyMap:
-    """The contrast that reaches the threshold at each searched pixel; NaN where it is unknown."""
+def limit_map(detection: Detection, search: Search, field: NDArray | None = None) -> SkyMap:
+    """The contrast that reaches the threshold at each searched pixel; NaN where it is unknown.
+
+    The threshold is that for a search of the pixels in `field`, by default the detection's own.
+    """
     snr, searched = detection.snr, search.field(detection.snr)
     if detection.contrast_error is None or not searched.any():
         return snr.like(np.full(searched.shape, np.nan))
-    threshold = Significance(detection, searched).thresholds(search.false_alarm)
+    threshold = Significance(detection, searched if field is None else field).thresholds(
+        search.false_alarm
+    )
     return snr.like(np.where(searched, threshold * detection.contrast_error.values, np.nan))
 
 
 def _limits(detections: Mapping[str, Detection], search: Search) -> Table:
+    """Each method is judged on the whole searched ring, also where it has no answer."""
     grid = detections["combined"].snr
-    radii = grid.radii
-    nodes, _, _ = ring_quantiles(np.where(search.field(grid), 0, np.nan), radii, width=0.5)
+    searched = search.field(grid)
+
+    def profile(values: NDArray, quantile: float) -> tuple[NDArray, NDArray]:
+        values = np.where(searched, np.nan_to_num(values, nan=1e100), np.nan)
+        nodes, levels, _ = ring_quantiles(values, grid.radii, width=0.5, quantile=quantile)
+        return nodes, np.where(levels < 1e10, levels, np.nan)
+
+    nodes = profile(grid.values, 0.5)[0]
     table = Table({"separation_mas": nodes * grid.sampling * grid.pixel_scale})
     table["separation_mas"].unit = "mas"
     for name, detection in detections.items():
-        own, medians, _ = ring_quantiles(limit_map(detection, search).values, radii, width=0.5)
         # The RQA maps saturate, so only injection and recovery can tell their limits.
-        if len(own) and name not in MEASURES:
-            covered = abs(nodes[:, None] - own).min(1) < 0.25
-            table[name] = np.where(covered, np.interp(nodes, own, medians), np.nan)
+        if name not in MEASURES:
+            patches = detection.patches or ((searched, detection),)
+            margin = FIT_MARGIN ** sum(own * part.least_noise for own, part in patches)
+            levels = profile(
+                margin * limit_map(detection, search, searched).values, LIMIT_QUANTILE
+            )[1]
+            if np.isfinite(levels).any():
+                table[name] = levels
+    errors = [one.contrast_error for name, one in detections.items() if name in table.colnames]
+    if noises := [profile(error.values, 0.5)[1] for error in errors if error]:
+        threshold = small_sample_threshold(nodes * grid.sampling / grid.fwhm)
+        table[FIVE_SIGMA] = threshold * np.fmin.reduce(noises)
     return table

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from astropy.table import Table
 
-#: A fit with a higher χ² per pixel is bad.
-GOOD_FIT = 2.0
+from hcbi.assumptions import GOOD_FIT
+
 #: Two measurements within this many λ/D are of one source.
 MATCH = 0.7
 #: They are consistent if they differ by no more than so many of their errors.

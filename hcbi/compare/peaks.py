@@ -7,17 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from hcbi.assumptions import INNER
 from hcbi.compare.detection import Detection
-from hcbi.compare.regrid import sample
 from hcbi.compare.significance import Significance
 from hcbi.methods.background import disc, remove_background
 from hcbi.methods.rings import ring_quantiles
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import sample
 
 #: Two peaks nearer than this many λ/D are one source.
 RESOLVED = 1.1
 #: A fitted star still disturbs the map within so many λ/D.
 DISTURBED = 4.0
+#: The fit takes out this share of a fainter source's rings and speckles.
+CLEANED = 0.8
 #: From a source, in λ/D.
 DISTANCES = np.arange(0, 60, 0.25)
 
@@ -71,13 +74,22 @@ def find_peaks(
     hopeful = (
         searched & (values == highest) & (values > 0.75 * significance.thresholds(false_alarm))
     )
+    # A value that still rises at the map's border is no peak.
+    hopeful[[0, -1]] = hopeful[:, [0, -1]] = False
     places, heights, _ = summits(snr, snr.offsets[hopeful])
+    for own, part in detection.patches:
+        # At a seam, a peak must not take its height from one map and its chance from the other.
+        inside = sample(snr.like(1.0 * own), places, order=0) == 1
+        heights[inside] = summits(part.snr, places[inside])[1]
     # Noise that varies across a source would displace it, so it is measured as a contrast.
     noise = detection.contrast_error or snr.like(np.ones(values.shape))
+    starts = places
     places, fluxes, curvatures = summits(snr.like(snr.values * noise.values), places)
     noises = sample(noise, places, order=1)
     psf = psf and _without(psf, known)
     wings, peaks, leaks = _wings(psf), list(known), np.zeros(len(places))
+
+    clean = np.nan_to_num(sample(fitted, places, order=1)) if fitted else 0.0
 
     def leak(peak: Peak, heights: NDArray) -> NDArray:
         around, opposite = (
@@ -90,22 +102,24 @@ def find_peaks(
         # A bright star's speckles are suppressed as those of the first are, which the map shows.
         nodes, left, _ = ring_quantiles(noise.values, snr.radii, width=1.0)
         suppressed, rings = np.interp(DISTANCES, nodes, left), _wings(psf, speckles=False)
-        clean = np.nan_to_num(sample(fitted, places, order=1)) if fitted else 0.0
         for peak in known:
             ringed = 1 - clean * (abs(places - peak.offset) > DISTURBED * unit)
             leaks += np.maximum(leak(peak, suppressed), ringed**2 * leak(peak, rings))
     widened = np.sqrt(noises**2 + leaks)
     for i in np.argsort(-fluxes, kind="stable"):
         place = complex(places[i])
-        model = significance.at(place)
+        model = significance.at(complex(starts[i]))
         error = np.sqrt(model.roughness) * widened[i] / curvatures[i] * unit
+        # A summit under the star's core is that of the core's own residual.
+        if abs(place) < INNER * unit:
+            continue
         if not error > 0 or any(abs(place - p.offset) < RESOLVED * unit for p in peaks):
             continue
         height = heights[i] / np.sqrt(1 + leaks[i] / noises[i] ** 2)
         chance = float(model.false_alarm(height, abs(place) / unit))
         if chance <= false_alarm:
             peaks.append(Peak(place, error, heights[i], fluxes[i], widened[i], chance))
-            leaks += leak(peaks[-1], wings)
+            leaks += (1 - CLEANED * clean) ** 2 * leak(peaks[-1], wings)
     return peaks[len(known) :]
 
 

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from hcbi.assumptions import CALIBRATED, PROBE_NOISE, UNCALIBRATED
 from hcbi.compare.combination import Combination
 from hcbi.compare.peaks import Peak
-from hcbi.compare.regrid import sample
-from hcbi.compare.sensitivity import Injectable, is_apart, room
+from hcbi.compare.sensitivity import Injectable
+from hcbi.methods.probing import is_apart, room
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import sample
 
-#: What is left of the methods' non-linearity, as a share of the contrast, with and without probes.
-CALIBRATED, UNCALIBRATED = 0.03, 0.15
-#: The probes' own noise raises a contrast's error by this factor.
-PROBE_NOISE = 1.25
 #: The most probes of one source.
 PROBES = 3
 

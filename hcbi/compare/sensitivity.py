@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hcbi._runtime.mpi import share
-from hcbi.compare.detection import INNER, Detection, standardise
-from hcbi.compare.regrid import regrid, sample
+from hcbi.assumptions import BRIGHT
+from hcbi.compare.detection import Detection
 from hcbi.errors import InputError
 from hcbi.frames import Companion, Sequence, inject
 from hcbi.methods import Method, dark_speckle, sky_map
 from hcbi.methods.background import radial_profile, smooth
-from hcbi.methods.noise import BRIGHT, clear_of_sources
+from hcbi.methods.noise import clear_of_sources, followed, standardise
+from hcbi.methods.probing import radial_response, scatter_places
 from hcbi.methods.series import (
     across_holes,
     aligned_average,
@@ -25,12 +26,13 @@ from hcbi.methods.series import (
     time_scatter,
 )
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import regrid, sample
 
 #: A probe's contrast over the noise of the dark-speckle map, which puts it near the threshold.
 #: Methods that saturate are thus judged where it matters.
 PROBE = 18.0
-#: A probe's distance in λ/D from every other, and from their mirror images.
-APART, UNOPPOSED = 4.5, 2.5
+#: The innermost probe's separation in λ/D.
+NEAREST = 1.8
 #: A source that turns with the field does so in this many steps.
 TURNING_STEPS = 5
 
@@ -92,7 +94,7 @@ class Survey:
             responses = {n: regrid(known[n], sky, order=1).values for n, sky in maps.items()}
             return cls(sequence, methods, maps, responses, _detections(maps, responses, sequence))
         _, speckle = standardise(grid := dark_speckle(sequence))
-        places = scatter_places(grid, np.random.default_rng([seed, 1]))
+        places = scatter_places(grid, np.random.default_rng([seed, 1]), nearest=NEAREST)
         contrasts = np.minimum(PROBE * sample(grid.like(speckle), places, order=1), 0.1)
         maps, probed = share(
             [
@@ -104,7 +106,7 @@ class Survey:
         responses = {}
         for name, sky in maps.items():
             gains = sample(sky.like(probed[name].values - sky.values), places) / contrasts
-            responses[name] = _response(sky, places, gains)
+            responses[name] = radial_response(sky, places, gains)
         return cls(sequence, methods, maps, responses, _detections(maps, responses, sequence))
 
     @property
@@ -196,54 +198,9 @@ def restlessness(sequence: Sequence) -> NDArray[np.float64]:
 
 def noise_shape(sky: SkyMap, sequence: Sequence) -> NDArray[np.float64]:
     """The power of `restlessness` that the map's positive values follow most closely."""
-    snr, restless = standardise(sky)[0], restlessness(sequence)
+    snr = standardise(sky)[0]
     used = clear_of_sources(snr, above=BRIGHT) & (snr.values > 0)
-    if not used.any():
-        return np.ones_like(restless)
-    powers = np.linspace(0, 1.5, 7)
-    shapes = restless[used] ** powers[:, None]
-    cost = np.log(np.mean((snr.values[used] / shapes) ** 2, 1)) / 2 + np.log(shapes).mean(1)
-    return restless ** powers[cost.argmin()]
-
-
-def scatter_places(
-    grid: SkyMap,
-    rng: np.random.Generator,
-    *,
-    apart: float = APART,
-    avoid: Iterable[complex] = (),
-    within: NDArray[np.bool_] | None = None,
-) -> NDArray[np.complex128]:
-    """Random places (dx + i dy in mas) on the finite part of `grid` that is `within`.
-
-    They are `apart` λ/D from one another and from the places to `avoid`. Radii are tried from the
-    inside out, so that the small inner rings get their share.
-    """
-    unit = grid.sampling * grid.pixel_scale
-    radii = np.geomspace(INNER + 0.8 + rng.uniform(), max(grid.radii.max(), 3), 64)
-    trials = radii[:, None] * np.exp(2j * np.pi * rng.uniform(size=(len(radii), 24)))
-    taken = [place / unit for place in avoid]
-    known = len(taken)
-    allowed = room(grid, trials * unit)
-    if within is not None:
-        allowed &= sample(grid.like(1.0 * within), trials * unit, order=0) == 1
-    for ring in np.where(allowed, trials, np.nan):
-        free = ring[is_apart(ring, taken, apart)]
-        taken.extend(free[:1])
-    return np.array(taken[known:], complex) * unit
-
-
-def room(grid: SkyMap, places: NDArray) -> NDArray:
-    """Whether `grid` has values at each place, and 1 λ/D to every side."""
-    around = np.array([0, 1, 1j, -1, -1j]) * grid.sampling * grid.pixel_scale
-    return np.isfinite(sample(grid, places[..., None] + around, order=0).sum(-1))
-
-
-def is_apart(places: NDArray, others: Iterable[complex], apart: float) -> NDArray[np.bool_]:
-    """Whether each place, in λ/D, is clear of `others` and of their mirror images."""
-    taken = np.array(list(others), complex)
-    clear = (abs(places[:, None] - taken) > apart) & (abs(places[:, None] + taken) > UNOPPOSED)
-    return np.isfinite(places) & clear.all(1)
+    return followed(snr, used, restlessness(sequence) ** np.linspace(0, 1.5, 7)[:, None, None])
 
 
 def _detections(
@@ -255,15 +212,3 @@ def _detections(
         snr, noise = standardise(sky, noise_shape(sky, sequence) / root)
         detections[name] = Detection(snr, snr.like(noise / responses[name]))
     return detections
-
-
-def _response(sky: SkyMap, places: NDArray, gains: NDArray) -> NDArray[np.float64]:
-    """The rise of the map per unit of contrast at each pixel's radius; NaN if there is none."""
-    seen = np.isfinite(gains)
-    if not seen.any():
-        return np.full(sky.values.shape, np.nan)
-    radii = abs(sky.offsets).clip(sky.pixel_scale)
-    nodes = np.linspace(np.log(radii.min()), np.log(radii.max()), 64)
-    weights = np.exp(-0.5 * ((nodes[:, None] - np.log(abs(places[seen]))) / 0.25) ** 2) + 1e-200
-    response = np.interp(np.log(radii), nodes, weights @ gains[seen] / weights.sum(1))
-    return np.where(response > 0, response, np.nan)

@@ -8,14 +8,16 @@ is averaged over it, so that what few speckles leave unknown counts against the 
 
 from dataclasses import dataclass, replace
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import interpolate, optimize, special
 
-from hcbi.compare.detection import SPECKLE_TAIL, Detection
+from hcbi.assumptions import SPECKLE_TAIL, STATIC_TAIL, TAIL_FLOOR, TAIL_MARGIN
+from hcbi.compare.detection import Detection
 from hcbi.methods.background import mirrored
-from hcbi.methods.noise import RING_WIDTH, clear_of_sources
+from hcbi.methods.noise import clear_of_sources, noise_rings
 from hcbi.methods.rings import Rings
 
 #: The grid of the posterior.
@@ -28,9 +30,6 @@ HEIGHTS = np.append(np.geomspace(1, 100, 40), [300, 1e3, 1e4])
 SUSPECT, SOURCE = 5.0, 0.02
 #: It is left out to this many λ/D, which takes in its first ring.
 REACH = 1.7
-#: Simulated speckles outrun the fitted tail a little, as they are not alike all around a ring.
-#: So it is taken times MARGIN, plus FLOOR times the tail that was expected of the map.
-MARGIN, FLOOR = 1.15, 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,19 +54,20 @@ class NoiseModel:
     sigmas: NDArray[np.float64]
 
     @classmethod
-    def of(cls, detection: Detection, searched: NDArray[np.bool_]) -> Self:
-        """Measure the model on a map, for a search of the pixels in `searched`."""
-        snr, radii = detection.snr, detection.snr.radii
+    def of(cls, detection: Detection) -> Self:
+        """Measure the model on a map, for a search of all of it."""
+        snr = detection.snr
+        narrow = noise_rings(snr)
+        radii = narrow.radii
         empty = snr.like(np.where(clear_of_sources(snr), snr.values, np.nan))
         roughness = _roughness(empty.values)
         # Independent values per pixel. Speckles opposite one another may count as one.
         worth = min(roughness / np.pi, 1) / (1 + correlation(empty.values, mirrored(empty)) ** 2)
         nodes = np.linspace(1, np.sqrt(max(radii.max(), 2)), 16) ** 2
         # The noise was measured in narrow rings, twice, which leaves Student's t of this freedom.
-        narrow = Rings(radii, width=RING_WIDTH)
         samples = np.interp(nodes, narrow.nodes, narrow.count(np.isfinite(empty.values))) * worth
         freedom = np.maximum(samples / 1.5 - 2, 1)
-        deviates = _deviates(HEIGHTS, MARGIN * TAILS + FLOOR * detection.tail)
+        deviates = _deviates(HEIGHTS, TAIL_MARGIN * TAILS + TAIL_FLOOR * detection.tail)
         chances = _student_tails(freedom, deviates.reshape(-1, len(HEIGHTS)))
         # No wider, since the tail is heavier at the edge of the corrected field than beside it.
         wide = Rings(radii, width=1.5)
@@ -78,11 +78,13 @@ class NoiseModel:
         threshold, used = np.full(radii.shape, SUSPECT), np.zeros(radii.shape, bool)
         # Where a fit has removed the speckles, a crowd of faint sources must not pass for a tail.
         most = 1.5 * detection.tail + 0.02 if detection.tail < SPECKLE_TAIL / 2 else np.inf
+        # The score of a model that fits errs both ways alike, and only one way has the sources.
+        values = -snr.values if detection.tail < STATIC_TAIL / 2 else snr.values
         for _ in range(12):
             before = used
             used = clear_of_sources(snr.like(snr.values.clip(0) / threshold), above=1, by=REACH)
-            counts = wide.histograms(np.where(used, snr.values, np.nan), EDGES, nodes) * worth
-            everywhere = np.histogram(snr.values[used], EDGES)[0] * worth
+            counts = wide.histograms(np.where(used, values, np.nan), EDGES, nodes) * worth
+            everywhere = np.histogram(values[used], EDGES)[0] * worth
             typical = np.sum(_posterior(everywhere[None], detection.tail, most) * TAILS[:, 0])
             posterior = _posterior(counts, max(detection.tail, typical), most).reshape(
                 len(nodes), 1, -1
@@ -92,7 +94,7 @@ class NoiseModel:
             threshold = np.maximum(threshold, model.threshold(SOURCE, radii))
             if np.array_equal(before, used):
                 break
-        return replace(model, area=searched.sum() / snr.sampling**2)
+        return model
 
     def false_alarm(self, heights: ArrayLike, radii: ArrayLike) -> NDArray[np.float64]:
         """The whole-field false-alarm probability of peaks of `heights` at `radii` in λ/D."""
@@ -117,20 +119,31 @@ class Significance:
     """The false alarms of a standardised map's peaks, in a search of the pixels in `searched`."""
 
     def __init__(self, detection: Detection, searched: NDArray[np.bool_]) -> None:
-        self.grid = detection.snr
-        self.patched = detection.patch[0] if detection.patch else np.zeros_like(searched)
-        self.main = NoiseModel.of(detection.without(self.patched), searched)
-        self.patch = NoiseModel.of(detection.patch[1], searched) if detection.patch else self.main
+        self.grid, area = detection.snr, searched.sum() / detection.snr.sampling**2
+        patches = detection.patches or ((np.ones_like(searched), detection),)
+        self.models = [
+            (own, replace(_model_of(one), area=area)) for own, one in patches if own.any()
+        ]
 
     def thresholds(self, false_alarm: float) -> NDArray[np.float64]:
         """The height (y, x) that a peak needs to reach `false_alarm`."""
-        heights = (m.threshold(false_alarm, self.grid.radii) for m in (self.patch, self.main))
-        return np.where(self.patched, *heights)
+        radii = self.grid.radii
+        return np.sum([own * model.threshold(false_alarm, radii) for own, model in self.models], 0)
 
     def at(self, offset: complex) -> NoiseModel:
         """The model that holds `offset` (dx + i dy) mas from the star."""
         nearest = abs(self.grid.offsets - offset).argmin()
-        return self.patch if self.patched.flat[nearest] else self.main
+        return next(model for own, model in self.models if own.flat[nearest])
+
+
+_MODELS: WeakKeyDictionary[Detection, NoiseModel] = WeakKeyDictionary()
+
+
+def _model_of(detection: Detection) -> NoiseModel:
+    """The combination, the search and the limits all ask for it."""
+    if detection not in _MODELS:
+        _MODELS[detection] = NoiseModel.of(detection)
+    return _MODELS[detection]
 
 
 def correlation(first: NDArray, second: NDArray) -> float:

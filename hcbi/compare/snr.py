@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 from photutils.aperture import CircularAperture
-from scipy import ndimage
+from scipy import ndimage, special
 
 from hcbi.skymap import SkyMap
 
@@ -41,6 +41,15 @@ def small_sample_snr(sky: SkyMap, offset: complex, *, fwhm: float | None = None)
         if (cutout := mask.cutout(values, fill_value=np.nan)) is not None:
             fluxes[index] = np.sum(cutout * mask.data, where=mask.data > 0)
     return float(_student(fluxes)[0])
+
+
+def small_sample_threshold(radii: NDArray, sigmas: float = 5.0) -> NDArray[np.float64]:
+    """The S/N that is as rare as so many Gaussian `sigmas`, after Mawet et al. (2014, Sect. 3).
+
+    At `radii`, in FWHM, the noise is known only from the other apertures that fit on the circle.
+    """
+    others = np.maximum(np.floor(2 * np.pi * radii) - 1, 2)
+    return -special.stdtrit(others - 1, special.ndtr(-sigmas)) * np.sqrt(1 + 1 / others)
 
 
 def snr_map(sky: SkyMap, *, fwhm: float | None = None) -> SkyMap:

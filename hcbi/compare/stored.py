@@ -10,9 +10,9 @@ import numpy as np
 
 from hcbi.compare.detection import FAILED, Detection
 from hcbi.compare.products import TIMES
-from hcbi.compare.regrid import common_grid
 from hcbi.errors import InputError
 from hcbi.skymap import written_by_hcbi
+from hcbi.skymap.regrid import common_grid
 
 
 def read_detections(

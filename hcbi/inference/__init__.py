@@ -6,6 +6,7 @@ from hcbi.inference.settings import Inference
 _HOMES = {
     "Pilot": "search.pilot",
     "Reconstruction": "reconstruction",
+    "Samples": "samples",
     "check": "stages",
     "draw_prior": "draws",
     "identify_priors": "problem",

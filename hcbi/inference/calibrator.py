@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, ndimage
 
+from hcbi.assumptions import BRIGHT
 from hcbi.inference.newton import Hamiltonian, Quadratic, descend
 from hcbi.inference.search.evidence import Evidence, SnrMaps, snr_maps
 from hcbi.inference.search.sources import at_sources
-from hcbi.methods.noise import BRIGHT
 from hcbi.model import Grid, Model
 from hcbi.model.mean_frame import TAPER, MeanFrame
 from hcbi.model.object import render_slopes
@@ -146,7 +146,7 @@ def _search(
 
 def _snr_maps(evidence: Evidence, grid: Grid) -> SnrMaps:
     """What a drifting aberration leaves has a heavy tail, which has to count as noise."""
-    return snr_maps(evidence, grid, absorbed=False, outlier=BRIGHT)
+    return snr_maps(evidence, grid, outlier=BRIGHT)
 
 
 class _Frame(Differentiable):

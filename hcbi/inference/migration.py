@@ -1,10 +1,13 @@
 """Make a checkpoint of use that an earlier format, or slightly other frames, have left."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hcbi._runtime.storage import State
+from hcbi._runtime.storage import State, as_state
 from hcbi.inference.newton import nearest
 from hcbi.inference.problem import Problem
+from hcbi.inference.search.evidence import Evidence, snr_maps
+from hcbi.inference.search.trials import Trials
 from hcbi.model.operators import broadcast, holding
 
 #: The floor and the star's flux of format 1 are taken to be known to so many electrons, and to
@@ -21,7 +24,8 @@ def from_format_1(state: State, problem: Problem, *, same: bool) -> State:
     model = problem.model
     if "chain" in state:
         state["chain"]["united"] = state["chain"].pop("joined")
-        state["tally"]["growth"] = np.zeros(len(state["tally"]["sources"]))
+        state["tally"]["growth"] = growth = np.zeros(len(state["tally"]["sources"]))
+        state["tally"]["trials"] = as_state(Trials().revised(np.zeros(0, bool), np.inf + growth))
         state["tally"]["pace"] = abs(state["tally"]["pace"])
         if not state["tally"]["pilot"]:
             del state["tally"]["pilot"]
@@ -30,13 +34,21 @@ def from_format_1(state: State, problem: Problem, *, same: bool) -> State:
     if "start" not in state or model.telescope or model.detector:
         return as_beginning(state)
     start, latents = state["start"], dict(state.get("own", {}))
-    if "posterior" in state:
-        return state | {"start": start | {"latents": latents}}
+    start = start | {"response": _stated_response(start, problem)}
     flux = broadcast(model.alpha.target, 0) @ model.flux.log() + 2 * model.alpha
     flux = holding(flux, latents, model.hyperparameters)
     latents |= nearest(flux, np.log(start["flux"].clip(1.0)), (start["flux"] > 0) / FLUX_ERROR**2)
     latents |= nearest(model.floor, start["floor"], FLOOR_ERROR**-2)
-    return {"start": start | {"latents": latents}}
+    return (state if "posterior" in state else {}) | {"start": start | {"latents": latents}}
+
+
+def _stated_response(start: State, problem: Problem) -> NDArray:
+    """Format 1 measured no response. This is the law by which its errors were stated."""
+    observed = problem.observed
+    evidence, grid = Evidence(*start["evidence"]), observed.grid
+    scatter = snr_maps(evidence, grid).error * evidence.root
+    brightness = 1.0 if np.isnan(start["agreement"]) else np.clip(observed.brightness, 0.01, 10)
+    return 0.28 * np.minimum(scatter**2 / 0.4, brightness**-0.1)
 
 
 def as_beginning(state: State) -> State:

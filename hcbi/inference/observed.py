@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hcbi._runtime.memory import require_memory
 from hcbi._runtime.mpi import on_node
+from hcbi.assumptions import MODEL_ERROR
 from hcbi.errors import InputError
 from hcbi.frames import Sequence, crop, resample
 from hcbi.frames.timeline import FEWEST_FRAMES
@@ -20,10 +21,10 @@ CHUNK_FRAMES = 150
 LEAST_FIELD = 4.0  # λ/D
 # Below this `brightness`, noise outweighs the speckles.
 FAINT = 0.04
-# No model is exact. This relative error keeps the bright core from outvoting the halo.
-MODEL_ERROR = 0.015
 # With more electrons than these in a pixel of the halo, errors of the model outweigh the noise.
 MOST_HALO = 100.0
+# Two colours cover a narrow band. Another is added for so many λ/D of smear at the field's edge.
+SMEAR_PER_COLOUR = 2.2
 # Peak memory, measured; see benchmarks/speed.py.
 BYTES_PER_PIXEL = {"default": 215, "paper": 290}
 STOCK_BYTES_PER_PIXEL = 900
@@ -107,13 +108,12 @@ def observe(sequence: Sequence, inference: Inference, like: Grid | None = None) 
         )
     square = resample(crop(sequence, cut), side)
     instrument, frames = square.instrument, len(square.electrons)
-    # The band smears the outermost speckles by this many of their widths.
-    smear = side / 2 / instrument.sampling * instrument.bandwidth / instrument.wavelength
     grid, error = Grid(instrument, frames, side, fine=False), 0.0
     if inference.searches:
         # At least two chunks, for their agreement tells that the wavefront is found.
         chunks = max(2 * ceil(frames / CHUNK_FRAMES / 2), 2)
-        grid, error = Grid(instrument, frames, side, chunks, 1 + round(smear**0.5)), MODEL_ERROR
+        colours = 1 if grid.smear < 0.25 else 2 + round(grid.smear / SMEAR_PER_COLOUR)
+        grid, error = Grid(instrument, frames, side, chunks, colours), MODEL_ERROR
     if like is not None:
         grid = replace(like, instrument=instrument, chunks=grid.chunks)
         if (

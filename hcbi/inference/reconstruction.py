@@ -1,30 +1,37 @@
 """The result of HCBI, and its files."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import nifty8 as ift
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from hcbi._runtime.storage import FORMAT_VERSION, State, atomic, from_state
+from hcbi.errors import InputError
 from hcbi.frames import Sequence
-from hcbi.inference.observed import FAINT, Observed
+from hcbi.inference.absorption import Absorption, Continued, Linearised
+from hcbi.inference.observed import Observed, observe
 from hcbi.inference.problem import Problem
+from hcbi.inference.samples import Samples, draw_samples, parameter_table
 from hcbi.inference.search.evidence import Evidence, snr_maps
 from hcbi.inference.search.pilot import Pilot
+from hcbi.inference.search.response import Probes, response_map, without_halo
 from hcbi.inference.search.sources import at_sources
 from hcbi.inference.search.tally import Start
-from hcbi.inference.settings import FILES, Inference
+from hcbi.inference.settings import FILES
 from hcbi.inference.signature import Signature
-from hcbi.inference.variational.summary import parameter_table
+from hcbi.inference.variational.posterior import settled
 from hcbi.instrument.diffraction import core_width
 from hcbi.model import Grid, Model
 from hcbi.model.object import render, sinc_rows
-from hcbi.model.operators import Latents, evaluate, keys
+from hcbi.model.operators import Latents, evaluate, filled, keys
 from hcbi.skymap import SkyMap
 from hcbi.skymap.sources import source_table
 
@@ -71,15 +78,17 @@ class Reconstruction:
         Learned variances of the phase's modes in rad², (frequency, ky, kx) and (ky, kx), in the
         order of an FFT. They average to the phase's variance.
     found : bool
-        False if the search for the wavefront failed. The maps are then not to be trusted.
+        False if the search found no part of the wavefront. The maps are then not to be trusted.
     agreement : float
-        Of neighbouring chunks on the phase: about 0.6 when it is wholly found. It is NaN for
+        Of neighbouring chunks on the phase: 0.4 or more when it is wholly found. It is NaN for
         long exposures, and 0 without a hot start.
     pilot : Pilot or None
         For `reconstruct` on other frames. None unless a hot start has found the wavefront.
     diagnostics : dict
     observed : Observed
         The frames as they were fitted, with the model's `grid`.
+    samples : Samples
+        Of the object, the wavefront and the listed parameters. A MAP fit has none.
     """
 
     detection: SkyMap
@@ -106,20 +115,68 @@ class Reconstruction:
     pilot: Pilot | None
     diagnostics: dict[str, Any]
     observed: Observed
+    samples: Samples
+    _fitted: "_Fitted | None" = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # NIFTy's operators cannot be pickled.
+        return {f.name: getattr(self, f.name) for f in fields(self)} | {"_fitted": None}
+
+    @property
+    def _whole(self) -> "_Fitted":
+        if self._fitted is None:
+            raise InputError("a Reconstruction loses its operators when it is pickled")
+        return self._fitted
+
+    @property
+    def residuals(self) -> NDArray:
+        """The fitted frames less the `model`, (time, y, x) in electrons; NaN where masked."""
+        return np.where(self.observed.weight > 0, self.observed.data - self.model, np.nan)
+
+    @property
+    def fitted_model(self) -> Model:
+        """The `Model` of the posterior: with the sources, and with what the search has learned."""
+        return self._whole.settled[0].model
+
+    @cached_property
+    def likelihood(self) -> ift.Operator:
+        """NIFTy's energy of the `fitted_model`'s latents, given the `observed` frames."""
+        model, observed = self.fitted_model, self.observed
+        frames = model.frames(tuned=self._whole.problem.inference.tuned)
+        return model.energy(frames, observed.data.astype(float), observed.weight.astype(float))
+
+    @property
+    def latents(self) -> ift.MultiField:
+        """The posterior's mean, in the domain of the `likelihood`."""
+        values = {key: np.asarray(x, float) for key, x in self._whole.settled[1].items()}
+        return filled(self.likelihood.domain, values)
+
+    def rise(self, injected: Sequence) -> SkyMap:
+        """How the detection map changes, as a contrast, if companions are added to the frames.
+
+        The fit goes on briefly from where it ended, which is much quicker than a new one.
+
+        Parameters
+        ----------
+        injected : Sequence
+            The frames that were fitted, after `hcbi.inject`.
+        """
+        fitted, grid = self._whole, self.observed.grid
+        problem = fitted.problem
+        light = observe(injected, problem.inference, grid).data - problem.observed.data
+        with threadpool_limits(1):
+            rise = fitted.absorption.rise(without_halo(light * (self.observed.weight > 0), grid))
+        contrast = rise.sharpened(grid) / rise.root / fitted.response
+        return self.detection.like(_on_sequence(contrast, problem))
 
     @property
     def tested(self) -> bool:
         """Whether `found` rests on the chunks' agreement. Otherwise it is only assumed."""
         return bool(np.nan_to_num(self.agreement))
 
-    @property
-    def faint(self) -> bool:
-        """Whether noise outweighs the speckles, so that any left in the map matter little."""
-        return self.tested and self.observed.brightness < FAINT
-
     def write(self, folder: str | os.PathLike[str]) -> None:
-        """Save object.fits, wavefront.fits, model.fits, spectra.fits and the three tables."""
-        grid, (object_, wavefront, model, spectra, *tables) = (
+        """Save object.fits, wavefront.fits, model.fits, spectra.fits, samples.fits and tables."""
+        grid, (object_, wavefront, model, spectra, samples, *tables) = (
             self.observed.grid,
             (Path(folder, f) for f in FILES),
         )
@@ -132,17 +189,16 @@ class Reconstruction:
         ]
         hertz = ("TFREQ", "Hz", 1 / (grid.period * camera.frame_time), grid.period // 2)
         self.object.write(object_, STD=self.object_std)
-        self._write(
-            wavefront,
+        hdus = self._images(
             [*pupil, time],
             PHASE=(self.wavefront, "rad"),
             STD=(self.wavefront_std, "rad"),
             STATIC=(self.static, "rad"),
             APERTURE=(self.aperture, ""),
         )
+        _save(hdus, wavefront)
         data = np.where(self.observed.weight > 0, self.observed.data, np.nan)
-        self._write(
-            model,
+        hdus = self._images(
             [*image, time],
             MODEL=(self.model, "count"),
             DATA=(data, "count"),
@@ -150,19 +206,30 @@ class Reconstruction:
             COLUMNS=(self.signature.columns, "count"),
             RESPONSE=(1 + self.signature.response, ""),
         )
+        _save(hdus, model)
         moving, static = (
             np.fft.fftshift(power) for power in (self.moving_power, self.static_power)
         )
-        self._write(spectra, [*k, hertz], MOVING=(moving, "rad2"), STATIC=(static, "rad2"))
+        _save(self._images([*k, hertz], MOVING=(moving, "rad2"), STATIC=(static, "rad2")), spectra)
+        sky, drawn = self.object, self.samples
+        offsets = zip(("XOFFSET", "YOFFSET"), sky.star, strict=True)
+        hdus = self._images(
+            [(n, "mas", sky.pixel_scale, x) for n, x in offsets], OBJECT=(drawn.object, "")
+        )
+        hdus += self._images([*pupil, time], PHASE=(drawn.wavefront, "rad"))
+        columns = {n.encode("unicode_escape").decode(): x for n, x in drawn.parameters.items()}
+        if columns:
+            hdus.append(fits.BinTableHDU(Table(columns), name="PARAMETERS"))
+        _save(hdus, samples)
         for path, table in zip(tables, (self.series, self.parameters, self.optics), strict=True):
             with atomic(path) as new:
                 table.write(new, format="ascii.ecsv")
 
-    def _write(
-        self, path: Path, axes: list[tuple[str, str, float, float]], **images: tuple[NDArray, str]
-    ) -> None:
+    def _images(
+        self, axes: list[tuple[str, str, float, float]], **images: tuple[NDArray, str]
+    ) -> list:
         """Each axis, the last array axis first, is (name, unit, step, the index of zero)."""
-        hdus = fits.HDUList()
+        hdus = []
         for name, (values, unit) in images.items():
             header = fits.Header({"EXTNAME": name, "BUNIT": unit})
             for n, (kind, axis_unit, step, zero) in enumerate(axes[: values.ndim], 1):
@@ -173,42 +240,78 @@ class Reconstruction:
             header["TESTED"] = (self.tested, "false if FOUND is only assumed")
             header["HCBIFMT"] = (FORMAT_VERSION, "hcbi file format version")
             hdus.append(fits.ImageHDU(np.asarray(values, np.float32), header))
-        with atomic(path) as new:
-            hdus.writeto(new)
+        return hdus
 
 
-def gather_result(problem: Problem, state: State) -> Reconstruction:
+def _save(hdus: list, path: Path) -> None:
+    file = fits.HDUList()
+    for hdu in hdus:
+        file.append(hdu)
+    with atomic(path) as new:
+        file.writeto(new)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    """A finished fit's operators. They are built when first asked for."""
+
+    problem: Problem
+    start: Start | None
+    mean: Latents
+    evidence: Evidence
+    seed: int
+
+    @cached_property
+    def settled(self) -> tuple[Problem, Latents]:
+        problem, latents = settled(self.problem, self.start) if self.start else (self.problem, {})
+        return problem, latents | self.mean
+
+    @cached_property
+    def absorption(self) -> Absorption:
+        if self.start:
+            return Continued(self.problem, self.start, self.seed)
+        return Linearised(self.problem, self.mean, self.seed)
+
+    @cached_property
+    def response(self) -> NDArray:
+        if self.start:
+            return self.start.response
+        observed, linear = self.problem.observed, Linearised(self.problem, self.mean, self.seed)
+        probes = Probes.near_threshold(self.evidence, observed.grid, np.zeros((0, 3)), self.seed)
+        rise = linear.rise(probes.light(observed, linear.frames))
+        return response_map(
+            probes.gains(rise), np.ones_like(observed.image), observed.image, observed.grid
+        )
+
+
+def gather_result(problem: Problem, state: State, seed: int) -> Reconstruction:
     """The result that a finished state holds."""
-    sequence, inference, model, posterior = (
-        problem.sequence,
-        problem.inference,
-        problem.model,
-        state["posterior"],
-    )
-    grid, start = (
-        problem.observed.grid,
-        from_state(Start, state["start"]) if "start" in state else None,
-    )
+    sequence, inference, model = problem.sequence, problem.inference, problem.model
+    grid, posterior = problem.observed.grid, state["posterior"]
+    start = from_state(Start, state["start"]) if "start" in state else None
     if start:
         # The chain's many wavefronts give a quieter score than the few variational samples.
         own = model.object.sources
         rows = np.zeros((0, 3)) if own is None else evaluate(own, start.latents)
-        evidence, fitted = start.evidence, start.sky + render(rows, grid.side)
+        evidence, shown = start.evidence, start.sky + render(rows, grid.side)
         sources = np.vstack([start.sources, rows])
     else:
-        evidence, fitted, sources = (posterior[k] for k in ("evidence", "companions", "sources"))
+        evidence, shown, sources = (posterior[k] for k in ("evidence", "companions", "sources"))
+    fitted = _Fitted(problem, start, state["mean"], Evidence(*evidence), seed)
     signature = start.signature if start else Signature.none(problem.observed)
-    observed, tested = (
-        signature.removed_from(problem.observed),
-        start and not np.isnan(start.agreement),
-    )
-    brightness = observed.brightness if tested else 1.0
-    found = snr_maps(Evidence(*evidence), grid, brightness=brightness, stars=sources)
-    found = start.near.patch(found) if start else found
-    snr, error = (
-        _on_sequence(x, observed, sequence, inference)
-        for x in (found.including(fitted, grid), np.log(found.error))
-    )
+    observed = signature.removed_from(problem.observed)
+    tested = start and not np.isnan(start.agreement)
+    known: dict = {"response": fitted.response, "starlight": start and start.starlight}
+    found = snr_maps(fitted.evidence, grid, stars=sources, **known)
+    found, doubt = (start.near.patch(found), start.doubt) if start else (found, 1.0)
+    snr = _on_sequence(found.including(shown, grid) / doubt, problem)
+    error = _on_sequence(np.log(doubt * found.error), problem)
+    if start:
+        sourced = replace(problem, model=model.with_sources(start.sources))
+        samples = draw_samples(sourced, start.latents, posterior, found.error, start.scatter, seed)
+    else:
+        samples = draw_samples(problem, fitted.mean, posterior, None, {}, seed)
+    spread = samples.object.std(0) if len(samples.object) else np.nan
     camera, lit = sequence.instrument, grid.aperture > 0
 
     def sky(values: NDArray) -> SkyMap:
@@ -231,6 +334,7 @@ def gather_result(problem: Problem, state: State) -> Reconstruction:
         diagnostics |= {
             "wavefront found": start.found if tested else "not tested",
             "agreement of chunks": start.agreement,
+            "agreement by chance": start.chance,
             "searches": start.attempts,
         }
     diagnostics |= {f"{name}: stated, learned": values for name, *values in optics.iterrows()}
@@ -238,9 +342,9 @@ def gather_result(problem: Problem, state: State) -> Reconstruction:
         detection=sky(snr),
         contrast_error=sky(np.exp(error)),
         object=sky(posterior["object"]),
-        object_std=sky(posterior["object_std"]),
+        object_std=sky(np.fmax(posterior["object_std"], spread)),
         sources=source_table(places, sources[:, 2], at_sources(found.error, sources), sky(snr)),
-        parameters=parameter_table(posterior, start.scatter if start else {}),
+        parameters=parameter_table(posterior, samples),
         optics=optics,
         chi2=chi2,
         wavefront=wavefront,
@@ -260,6 +364,8 @@ def gather_result(problem: Problem, state: State) -> Reconstruction:
         pilot=start.pilot if start and start.found else None,
         diagnostics=diagnostics,
         observed=observed,
+        samples=samples,
+        _fitted=fitted,
     )
 
 
@@ -279,11 +385,10 @@ def _chi2(observed: Observed, model: NDArray) -> float:
     return observed.counted * misfit.mean(dtype=float, where=observed.weight > 0)
 
 
-def _on_sequence(
-    image: NDArray, observed: Observed, sequence: Sequence, inference: Inference
-) -> NDArray:
+def _on_sequence(image: NDArray, problem: Problem) -> NDArray:
     """A smooth image of the model's grid on the sequence's, NaN where it does not hold."""
-    grid, (_, height, width) = observed.grid, sequence.electrons.shape
+    sequence, inference = problem.sequence, problem.inference
+    grid, (_, height, width) = problem.observed.grid, sequence.electrons.shape
     zoom = sequence.instrument.pixel_scale / grid.instrument.pixel_scale
     x, y = (
         (np.arange(n) - star) * zoom for n, star in zip((width, height), sequence.star, strict=True)

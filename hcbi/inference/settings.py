@@ -20,6 +20,7 @@ FILES: tuple[str, ...] = (
     "wavefront.fits",
     "model.fits",
     "spectra.fits",
+    "samples.fits",
     "series.ecsv",
     "parameters.ecsv",
     "optics.ecsv",

@@ -95,7 +95,7 @@ def reconstruct(
         facts = inference.without_priors(), seed, problem.identity, guide
         saved = Checkpoint(checkpoint, fingerprint(problem.observed, *facts), team, trusted)
         state = _Stages(problem, seed, pilot, team, saved, bar).finish(saved.load(problem))
-        return gather_result(problem, state)
+        return gather_result(problem, state, seed)
 
 
 @dataclass(frozen=True)

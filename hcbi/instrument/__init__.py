@@ -45,6 +45,8 @@ _KEYS = {
     "spider_width": _Key("m", '"4 cm"', 0, 10),
     "spider_angles": _Key("deg", '["45 deg", "135 deg"]', -360, 360),
     "pupil_angle": _Key("deg", '"30 deg"', -360, 360),
+    "pixel_scale_error": _Key("%", '"0.02 mas" or "0.5 %"', 0, 20),
+    "true_north_error": _Key("deg", '"0.1 deg"', 0, 30),
 }
 
 
@@ -65,6 +67,9 @@ class Instrument:
     with `obstruction` if that is larger than its own. `pupil_image` is a FITS image that takes
     the place of all these but the vanes. `diameter` is its width if it is square, and otherwise
     the larger extent of its open part. `pupil_angle` turns `pupil` or `pupil_image`.
+
+    `pixel_scale_error`, in percent, and `true_north_error`, in degrees, are the 1σ errors of the
+    astrometric calibration. They enter the candidates' errors and nothing else.
     """
 
     diameter: float
@@ -84,6 +89,8 @@ class Instrument:
     pupil: str | None = None
     pupil_image: str | None = None
     pupil_angle: float = 0.0
+    pixel_scale_error: float = 0.0
+    true_north_error: float = 0.0
 
     def __post_init__(self) -> None:
         for name, key in _KEYS.items():
@@ -180,9 +187,13 @@ class Instrument:
         return "".join(lines)
 
     def describe(self) -> dict[str, Any]:
-        """The fields as JSON types, with a digest of the pupil image in place of its path."""
+        """The fields as JSON types, with a digest of the pupil image in place of its path.
+
+        The astrometric errors are left out, since no map depends on them.
+        """
         description = asdict(self) | {"spider_angles": list(self.spider_angles)}
         description |= dict.fromkeys(self.unknown)
+        del description["pixel_scale_error"], description["true_north_error"]
         if self.pupil_image is not None:
             digest = hashlib.sha256(read_pupil(self.pupil_image).tobytes()).hexdigest()
             description["pupil_image"] = f"sha256:{digest}"
@@ -275,12 +286,25 @@ def _from_table(table: dict[str, Any], folder: Path) -> Instrument:
         elif name == "spider_angles":
             angles = value if isinstance(value, list) else [value]
             values[name] = tuple(_number(name, angle) for angle in angles)
-        else:
+        elif name != "pixel_scale_error":
             values[name] = _number(name, value)
     missing = [f.name for f in fields(Instrument) if f.default is MISSING and f.name not in values]
     if missing:
         raise InputError("missing " + ", ".join(f"{n} (like {_KEYS[n].example})" for n in missing))
+    if "pixel_scale_error" in table:
+        values["pixel_scale_error"] = _percent(table["pixel_scale_error"], values["pixel_scale"])
     return Instrument(**values)
+
+
+def _percent(error: Any, pixel_scale: float) -> float:
+    """The pixel scale's error, typed as an angle or a share. A plain number could be either."""
+    if "%" in str(error):
+        return _number("pixel_scale_error", error)
+    try:
+        return 100 * _number("pixel_scale", error) / max(pixel_scale, 1e-300)
+    except InputError:
+        example = _KEYS["pixel_scale_error"].example
+        raise InputError(f"pixel_scale_error = {error!r} needs a unit, like {example}") from None
 
 
 def _number(name: str, value: Any) -> float:

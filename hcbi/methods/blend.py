@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hcbi.assumptions import BRIGHT
 from hcbi.methods.background import mirrored, remove_background, smooth
-from hcbi.methods.noise import BRIGHT, clear_of_sources, radial_noise
+from hcbi.methods.noise import clear_of_sources, radial_noise
 from hcbi.methods.rings import Rings
 from hcbi.skymap import SkyMap
 

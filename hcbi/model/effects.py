@@ -15,6 +15,8 @@ from hcbi.model.parametric import Parametric
 DISPERSION = 1.0
 #: The slope is that of the spectrum's logarithm by the wavelength's.
 SLOPE = 3.0
+#: It shows from so many λ/D of the grid's `smear` on.
+BROAD = 2.25
 #: These are shares of the stated scale, and of the diameter.
 SCALE, OBSTRUCTION = 0.03, 0.03
 FINER = 2  # The pupil is turned and stretched on cells so many times finer.
@@ -39,9 +41,9 @@ def disperse(grid: Grid, optics: Optics) -> Optics:
 def colour(grid: Grid, optics: Optics) -> Optics:
     """The star's spectrum: its photons per wavelength follow a power of the wavelength.
 
-    In a band so narrow that two beams cover it, a slope cannot be told from a change of scale.
+    In a narrow band a slope cannot be told from a change of scale.
     """
-    if len(optics.wavenumbers) < 3:
+    if len(optics.wavenumbers) < 3 or grid.smear < BROAD:
         return optics
     wavenumbers, weights = np.transpose(grid.band)
     slope = normal("optics slope", 0, SLOPE)

@@ -105,6 +105,12 @@ class Grid:
         cells = np.indices((self.pupil, self.pupil))[::-1] - (self.pupil - 1) / 2
         return 2 * np.pi * cells / (self.cells * self.instrument.resolution)
 
+    @property
+    def smear(self) -> float:
+        """The λ/D by which the band draws out a speckle at the field's edge."""
+        camera = self.instrument
+        return self.side / 2 / camera.sampling * camera.bandwidth / camera.wavelength
+
     @cached_property
     def band(self) -> list[tuple[float, float]]:
         """Nodes of a flat passband: (central wavelength / wavelength, weight)."""
@@ -112,7 +118,7 @@ class Grid:
         width = self.instrument.bandwidth / self.instrument.wavelength
         if self.colours == 2 and width:
             # Gauss's two would blur the outer speckles too much. These are exact for a typical one.
-            cycles = min(TYPICAL_SMEAR * width * self.side / 2 / self.instrument.sampling, 1)
+            cycles = min(TYPICAL_SMEAR * self.smear, 1)
             nodes = np.sign(nodes) * np.arccos(np.sinc(cycles)) / (np.pi * cycles)
         return [(1 / (1 + x * width / 2), w / 2) for x, w in zip(nodes, weights, strict=True)]
 

@@ -2,26 +2,23 @@
 
 import functools
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import replace
 
-from numpy.typing import NDArray
-from tqdm import tqdm
-
-from hcbi._runtime.mpi import from_lead, leads, share, world
-from hcbi.compare import Detection, completeness
-from hcbi.compare.sensitivity import with_sources
-from hcbi.errors import InferenceError, InputError
-from hcbi.frames.recording import FilePath, Frames, Recording
+from hcbi._runtime.mpi import share, world
+from hcbi.compare import completeness
+from hcbi.errors import InputError
+from hcbi.frames.recording import FilePath, Frames
 from hcbi.instrument import Instrument
 from hcbi.methods import Method
-from hcbi.observations.job import Job
+from hcbi.observations.injections import FOLDER, Injections
 from hcbi.observations.join import join_segments
-from hcbi.observations.plan import Plan, check_still
-from hcbi.observations.segment import analyse, hcbi_maps, reconstruct
+from hcbi.observations.opening import learn_optics, open_run, started
+from hcbi.observations.store import Store
 from hcbi.report import plots
-from hcbi.settings import QUICK, Settings
+from hcbi.settings import Settings
 
-CONTRAST_FILES = ("contrast.ecsv", "completeness.ecsv", "injections.ecsv", "contrast.png")
+CONTRAST_FILES = ("contrast.ecsv", "completeness.ecsv", "injections.ecsv")
+PICTURES = ("contrast.png", "contrast.pdf")
 
 
 def measure_contrast(
@@ -31,62 +28,45 @@ def measure_contrast(
     output: FilePath,
     settings: Settings | None = None,
     own_methods: Mapping[str, Method] | None = None,
+    calibrator: Frames | None = None,
     rounds: int = 24,
 ) -> completeness.Completeness:
     """Contrast curves and completeness of each method and of `combined`, by injection.
 
-    The arguments are those of `run`, but the default methods are the quick ones. Each of `rounds`
-    injects companions near a method's expected limit, and runs it and the search again. The frames
-    are analysed in one piece, however many they are.
+    The arguments are those of `run`, whose analysis comes first. Each of `rounds` then injects
+    companions near a method's expected limit, and runs it and the search again. The same call
+    resumes, and one with more rounds adds them.
     """
-    settings, own, comm = settings or Settings(methods=QUICK), own_methods or {}, world()
+    settings, comm = settings or Settings(), world()
     if rounds < 1:
         raise InputError(f"rounds must be at least 1, not {rounds}")
-    if settings.rotation.given:
-        raise InputError(
-            "contrast does not derotate; take --frames in which the field stands still"
-        )
-    recording = Recording.shared(frames, instrument, settings.preparation, comm)
-    command = {"command": "contrast", "rounds": rounds, "own_methods": list(own)}
-    job = Job.on_frames(command, recording, output, CONTRAST_FILES, settings, comm)
-    plan = Plan(recording, settings, own, []).in_one_piece(comm)
-    from_lead(comm, check_still, recording, settings, plan.sample)
-    with job.started():
-        first = analyse(plan, 0, comm, learned={})
-        if "hcbi" in settings.methods and "hcbi" not in first.maps:
-            raise InputError("HCBI did not find the wavefront; leave it out of the methods")
-        findings = join_segments(plan, [(plan.segments[0], first)]).result.findings
-        sequence, survey, grid = first.sequence, first.survey, first.average
-        assert sequence and survey and grid
+    inputs = frames, instrument, output, settings, own_methods, calibrator, comm
+    command = {"command": "contrast", "rounds": rounds}
+    job, plan, star = open_run(*inputs, command, (*CONTRAST_FILES, *PICTURES, FOLDER))
+    with started(job, plan):
+        store, learned = Store(job.path, plan), learn_optics(job, plan, star)
+        outcomes, held = store.analysed(learned, comm, None), None
+        if not plan.joined:
+            ((segment, held),) = outcomes
+            outcomes = iter([(segment, replace(held, fit=None))])
+        result = job.on_lead(join_segments, plan, outcomes).result
+        for note in result.notes:
+            job.say(note)
+        findings, seeds = result.findings, range(settings.seed + 1, settings.seed + 1 + rounds)
+        series = [completeness.Trials(findings, group) for group in completeness.plan(findings)]
+        trials = [one.draw(seed) for seed in seeds for one in series]
+        injections = Injections(store, result, trials, comm)
+        injections.work(learned, held)
 
-        def observe(
-            names: list[str], places: NDArray, contrasts: NDArray, seed: int
-        ) -> dict[str, Detection]:
-            quick = [name for name in names if name != "hcbi"]
-            seen = survey.again(quick, places, contrasts, seed=seed)
-            detections = {name: detection.on(grid) for name, detection in seen.items()}
-            if "hcbi" in names:
-                injected = with_sources(sequence, places, contrasts, seed=seed)
-                with suppress(InferenceError):
-                    detections |= hcbi_maps(reconstruct(injected, settings, comm), grid)
-            return {name: one for name, one in detections.items() if name in names}
+        def judge(number: int) -> object:
+            return series[number % len(series)].judge(trials[number], injections.rises(number))
 
-        trials = [
-            functools.partial(series.run, seed)
-            for series in (
-                completeness.Trials(findings, g, observe) for g in completeness.plan(findings)
-            )
-            for seed in range(settings.seed + 1, settings.seed + 1 + rounds)
-        ]
-        # HCBI needs all ranks in each round. Otherwise the ranks take a round each.
-        team = None if "hcbi" in settings.methods else comm
-        step, tables = team.size if team else 1, []
-        quiet = None if leads(comm) else True
-        for start in tqdm(range(0, len(trials), step), "injecting", unit="round", disable=quiet):
-            tables += share(trials[start : start + step], team)
-        result = completeness.Completeness.of(tables)
-        picture = plots.png(plots.completeness(result, findings))
-        contents = (result.curves, result.grid, result.injections, picture)
-        for name, content in zip(CONTRAST_FILES, contents, strict=True):
+        judged = share([functools.partial(judge, n) for n in range(len(trials))], comm)
+        measured = completeness.Completeness.of(judged)
+        measured.curves.meta["notes"] = list(result.notes)
+        figure = plots.completeness(measured, findings)
+        tables = measured.curves, measured.grid, measured.injections
+        contents = *tables, plots.png(figure), plots.pdf(figure)
+        for name, content in zip((*CONTRAST_FILES, *PICTURES), contents, strict=True):
             job.on_lead(job.folder.write, name, content)
-    return result
+    return measured

@@ -29,6 +29,7 @@ FINDINGS_FILES = (
     "pictures",
     "candidates.ecsv",
     "limits.ecsv",
+    "orbitize.csv",
     "residuals.json",
     "report.html",
 )
@@ -73,7 +74,7 @@ class Job:
             described["rotation"] = settings.rotation.given
             instrument = recording.instrument.describe()
             described = {**command, "data": data, "instrument": instrument, **described}
-            growing = ("data.frames", "preparation.frames.stop", "rotation") if grows else ()
+            growing = ["rounds", *["data.frames", "preparation.frames.stop", "rotation"] * grows]
             priors = {part: name for part in PARTS if (name := getattr(settings.inference, part))}
             made = Folder(output, described, files, growing=growing, priors=priors)
             made.check()

@@ -9,24 +9,27 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from hcbi.compare import Detection, Survey, assess
-from hcbi.compare.detection import FAILED, INNER
-from hcbi.compare.fitted import GOOD_FIT
-from hcbi.compare.regrid import regrid
+from hcbi._runtime.storage import State
+from hcbi.assumptions import GOOD_FIT, INNER, WHOLE
+from hcbi.compare import Calibration, Detection, assess
+from hcbi.compare.detection import FAILED
 from hcbi.errors import InputError
+from hcbi.frames.files.stamps import DAY
 from hcbi.instrument.diffraction import core_width
 from hcbi.methods.background import smooth
 from hcbi.observations import result as words
 from hcbi.observations.binaries import Primary
 from hcbi.observations.outcome import Outcome
 from hcbi.observations.plan import Plan, Segment
-from hcbi.observations.probes import Probes
+from hcbi.observations.probes import Probed, Probes, Spread
 from hcbi.observations.result import Result
 from hcbi.observations.rotation.derotation import Orientation, turntable
+from hcbi.observations.rotation.epoch import first_mjd
 from hcbi.observations.segment import quick
 from hcbi.observations.stacks import Mean, Sources, Stack, with_points
 from hcbi.settings import METHODS, QUICK
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import regrid
 
 if TYPE_CHECKING:
     from hcbi.inference.reconstruction import Reconstruction
@@ -84,7 +87,8 @@ class _Sums:
         self.sources, self.primary, self.first = Sources(), Primary(), Outcome()
         self.rows: list[tuple] = []
         self.optics: list[dict[str, float]] = []
-        self.pilots: dict[Segment, Survey | None] = {}
+        self.probed, self.responses = Spread(), State()
+        self.times: list[tuple[float, int]] = []
         self.note = self.trouble = ""
         self.fit: Reconstruction | None = None
 
@@ -95,6 +99,9 @@ class _Sums:
         if not outcome.average:
             return
         orientation = self.plan.orientation(segment)
+        # Format 1 kept no times.
+        steady = (segment.start + segment.stop - 1) / 2 * self.plan.recording.instrument.frame_time
+        self.times.append((np.nan_to_num(outcome.time, nan=steady), outcome.kept))
         if not outcome.coverage:
             # Format 1 kept no masks.
             outcome = replace(
@@ -103,7 +110,8 @@ class _Sums:
         if len(self.plan.segments) > 1:
             outcome = self.primary.centred(outcome, orientation)
         if outcome.pilot is not None:
-            self.pilots[segment] = outcome.survey
+            self.responses = outcome.pilot.get("responses", {})
+        self.probed.add(Probed(segment, outcome.survey, self.responses))
         self.note, self.trouble = self.note or outcome.notes, self.trouble or outcome.trouble
         self.fit = outcome.fit
         self.first = outcome if outcome.diagnostics else self.first
@@ -145,10 +153,11 @@ class _Sums:
         findings = assess(
             detections,
             settings.search,
-            survey=Probes(plan, self.pilots, methods, grid, coverage),
+            survey=Probes(plan, self.probed.chosen(), methods, grid, coverage),
             fitted=error and self.sources.result(error),
             fit_chi2=self._chi2(table),
             hcbi_object=error and self._seen(detections["hcbi"], error),
+            calibration=self._calibration(),
             seed=settings.seed,
         )
         best = max(findings.weights, key=lambda name: findings.weights[name])
@@ -167,6 +176,12 @@ class _Sums:
         result = Result(findings, self._notes(table), self.fit, table if plan.joined else None)
         sky = self._object(findings.candidates, error) if error else None
         return Joined(result, shown, failed, sky)
+
+    def _calibration(self) -> Calibration:
+        recording, (times, counts) = self.plan.recording, np.transpose(self.times)
+        camera, start = recording.instrument, first_mjd(recording, self.settings.rotation)
+        epoch = start + (np.average(times, weights=counts) + camera.frame_time / 2) / DAY
+        return Calibration(float(epoch), camera.pixel_scale_error / 100, camera.true_north_error)
 
     def _table(self) -> Table:
         table = Table(rows=self.rows or None, names=list(COLUMNS), dtype=list(COLUMNS.values()))
@@ -222,6 +237,10 @@ class _Sums:
         if "hcbi" in self.settings.methods and found < used and self.trouble != words.PENDING:
             missed = f"in {used - found} of {used} segments, which its map leaves out"
             notes.append(f"HCBI did not find the wavefront {missed}." if found else words.NOT_FOUND)
+        agreements = np.array(table["agreement"][self.members.get("hcbi", [])])
+        if partly := np.count_nonzero((agreements > 0) & (agreements < WHOLE)):
+            where = f" in {partly} of {used} segments" * plan.joined
+            notes.append(words.PARTLY_FOUND.format(where=where))
         if found and not np.nan_to_num(table["agreement"]).any():
             notes.append(words.UNTESTED)
         if (chi2 := self._chi2(table)) > GOOD_FIT:

@@ -27,9 +27,9 @@ from hcbi.observations.store import CHECKPOINT, FOLDER
 from hcbi.settings import Settings, load_settings
 
 
-def files_of_run(settings: Settings) -> tuple[str, ...]:
-    """The files that every run with these settings writes."""
-    return (*FINDINGS_FILES, *((CHECKPOINT, *FILES) if "hcbi" in settings.methods else ()))
+def files_of_run(settings: Settings, results: tuple[str, ...] = FINDINGS_FILES) -> tuple[str, ...]:
+    """The files that every job with these settings and `results` writes."""
+    return (*results, *((CHECKPOINT, *FILES) if "hcbi" in settings.methods else ()))
 
 
 def open_run(
@@ -40,8 +40,12 @@ def open_run(
     own: Mapping[str, Method] | None,
     calibrator: Frames | None,
     comm: Any,
+    command: Mapping[str, Any] | None = None,
+    results: tuple[str, ...] = FINDINGS_FILES,
 ) -> tuple[Job, Plan, Sequence | None]:
     """The job, its plan and any calibrator's frames. Nothing is written.
+
+    A `command` other than `run` gives its own facts for the record, and the names of its `results`.
 
     Raises
     ------
@@ -52,7 +56,7 @@ def open_run(
     preparation = settings.preparation
     recording = Recording.shared(frames, instrument, preparation, comm, known.get("files", ()))
     plan = Plan.shared(recording, settings, own or {}, comm, known)
-    names, star, digests = files_of_run(settings), None, None
+    names, star, digests = files_of_run(settings, results), None, None
     if plan.joined:
         names += (FOLDER, "segments.ecsv")
     if calibrator is not None:
@@ -62,7 +66,7 @@ def open_run(
     if "hcbi" in settings.methods and settings.inference.has_priors:
         identify = inference.identify_priors
         data["priors"] = from_lead(comm, lambda: identify(plan.sample(), settings.inference))
-    command = {"command": "run", "data": data, "own_methods": list(plan.own)}
+    command = {"command": "run", "data": data, "own_methods": list(plan.own), **(command or {})}
     job = Job.on_frames(command, recording, output, names, settings, comm, grows=plan.joined)
     return job, plan, star
 

@@ -36,6 +36,8 @@ class Outcome:
         From the preparation of the frames.
     kept : int
         The number of frames that were used.
+    time : float
+        Their mean start, in seconds after the recording's first frame.
     core, motion : float
         The central pixel's mean electrons, and the image's rms motion in mas.
     pilot : dict or None
@@ -63,6 +65,7 @@ class Outcome:
     coverage: SkyMap | None = None
     notes: str = ""
     kept: int = 0
+    time: float = np.nan
     core: float = np.nan
     motion: float = np.nan
     pilot: State | None = None

@@ -2,32 +2,61 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hcbi._runtime.storage import State
 from hcbi.compare import Survey
-from hcbi.compare.regrid import sample
 from hcbi.errors import InputError
 from hcbi.methods import Method
+from hcbi.observations.outcome import unpacked
 from hcbi.observations.plan import Plan, Segment
 from hcbi.observations.segment import survey
 from hcbi.observations.stacks import Mean
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import sample
 
-#: At most so many pilot segments are read again.
+#: At most so many segments are read again.
 PROBED_SEGMENTS = 4
+
+
+class Probed(NamedTuple):
+    """A segment, with its `survey` if that is at hand, and the `responses` that its maps used."""
+
+    segment: Segment
+    survey: Survey | None
+    responses: State
+
+
+class Spread:
+    """Keeps a few evenly spaced ones of any number of segments."""
+
+    def __init__(self) -> None:
+        self._kept: list[Probed] = []
+        self._count, self._every = 0, 1
+
+    def add(self, probed: Probed) -> None:
+        """Offer the next."""
+        if self._count % self._every == 0:
+            self._kept.append(probed)
+        self._count += 1
+        if len(self._kept) > 4 * PROBED_SEGMENTS:
+            self._kept, self._every = self._kept[::2], 2 * self._every
+
+    def chosen(self) -> list[Probed]:
+        """Those to be probed."""
+        count = min(len(self._kept), PROBED_SEGMENTS)
+        return [self._kept[int((n + 0.5) / count * len(self._kept))] for n in range(count)]
 
 
 @dataclass(frozen=True, eq=False)
 class Probes:
-    """Stands in for the `Survey` of a whole observation.
-
-    `pilots` holds the segments that may be probed, each with its survey if that is still at hand.
-    """
+    """Stands in for the `Survey` of a whole observation."""
 
     plan: Plan
-    pilots: dict[Segment, Survey | None]
+    segments: list[Probed]
     methods: Mapping[str, Method]
     average: SkyMap
     coverage: SkyMap
@@ -36,13 +65,11 @@ class Probes:
         self, names: Iterable[str], places: NDArray, contrasts: NDArray, *, seed: int
     ) -> dict[str, SkyMap]:
         """As `Survey.rise`, on the sky's grid. It is empty if the frames can no longer be read."""
-        methods, segments = {name: self.methods[name] for name in names}, list(self.pilots)
-        count = min(len(segments), PROBED_SEGMENTS) if methods else 0
+        methods = {name: self.methods[name] for name in names}
         means: dict[str, Mean] = {}
-        for n in range(count):
-            segment = segments[int((n + 0.5) / count * len(segments))]
+        for segment, held, responses in self.segments if methods else ():
             try:
-                probed = self.pilots[segment] or self._survey(segment, methods)
+                probed = held or self._survey(segment, methods, responses)
             except InputError:
                 continue
             orientation = self.plan.orientation(segment)
@@ -54,8 +81,9 @@ class Probes:
             del probed
         return {name: mean.result() for name, mean in means.items()}
 
-    def _survey(self, segment: Segment, methods: Mapping[str, Method]) -> Survey:
+    def _survey(self, segment: Segment, methods: Mapping[str, Method], responses: State) -> Survey:
+        """A pilot's responses suit the other segments only roughly, which the probes must share."""
         settings = replace(self.plan.settings, methods=(), seed=self.plan.seed(segment))
-        return survey(
-            self.plan.recording.load(segment.start, segment.stop), settings, methods, None
-        )
+        sequence = self.plan.recording.load(segment.start, segment.stop)
+        known = {name: unpacked(sky, name) for name, sky in responses.items()}
+        return survey(sequence, settings, methods, None, known=known)

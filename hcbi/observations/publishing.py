@@ -8,6 +8,7 @@ from typing import Any
 
 from hcbi._runtime.storage import atomic
 from hcbi.compare import Detection
+from hcbi.compare.orbit import orbitize_csv
 from hcbi.inference.settings import FILES
 from hcbi.observations.folder import versions
 from hcbi.observations.job import Job
@@ -84,9 +85,13 @@ def publish(
         for name, detection in {**findings.detections, **products, **(maps or {})}.items():
             detection.write(job.path / "maps" / f"{name}.fits")
         for name, picture in pictures.items():
-            job.folder.write(f"pictures/{name}.png", picture)
+            job.folder.write(f"pictures/{name}", picture)
         job.folder.write("candidates.ecsv", findings.candidates)
         job.folder.write("limits.ecsv", findings.limits)
+        if orbit := orbitize_csv(findings.candidates):
+            job.folder.write("orbitize.csv", orbit)
+        else:
+            (job.path / "orbitize.csv").unlink(missing_ok=True)
         if result.segments is not None:
             job.folder.write("segments.ecsv", result.segments)
         statistics = asdict(findings.residuals) | {"weight": findings.weights}

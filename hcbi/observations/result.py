@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 _ALONE = "these are the results of the quick methods alone."
 PENDING = f"HCBI has not finished: {_ALONE}"
 NOT_FOUND = f"HCBI did not find the wavefront, so {_ALONE}"
+PARTLY_FOUND = (
+    "HCBI found the wavefront only in part{where}, as is usual for a faint star. Its map counts "
+    "for what probes show it to be worth."
+)
 UNTESTED = "HCBI's wavefront is untested: the test needs frozen speckles and the default preset."
 BAD_FIT = (
     "HCBI's model fits the frames badly, with a χ² of {chi2:.1f} per pixel, so the quick methods "

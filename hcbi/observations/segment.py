@@ -12,8 +12,9 @@ from hcbi import inference
 from hcbi._runtime.memory import release_memory
 from hcbi._runtime.mpi import from_lead, leads, world
 from hcbi._runtime.storage import State, as_state, from_state
+from hcbi.assumptions import GAUSSIAN_TAIL, STATIC_TAIL, UNSEARCHED_TAIL
 from hcbi.compare import Detection, Survey
-from hcbi.compare.detection import FAILED, hcbi_tail
+from hcbi.compare.detection import FAILED
 from hcbi.errors import InferenceError, InputError
 from hcbi.frames import Sequence
 from hcbi.methods import Method, quick_methods
@@ -38,6 +39,7 @@ def analyse(
     checkpoint: Path | None = None,
     posterior: Path | None = None,
     preview: Callable[[Outcome], None] | None = None,
+    keep: bool = False,
 ) -> Outcome:
     """Run every method on a segment. All ranks of `comm` call, and get the same outcome.
 
@@ -54,7 +56,10 @@ def analyse(
         A folder for HCBI's files.
     preview : callable, optional
         It is given the outcome of the quick methods before HCBI starts.
+    keep : bool
+        Hold on to the frames, the survey and the fit, as is always done for frames in one piece.
     """
+    keep = keep or not plan.joined
     segment, is_pilot = plan.segments[index], plan.pilot_of(index) == index
     settings = replace(plan.settings, seed=plan.seed(segment))
     try:
@@ -63,7 +68,7 @@ def analyse(
         return Outcome(failure=str(error))
     known = {name: unpacked(sky, name) for name, sky in learned.get("responses", {}).items()}
     outcome = _quick_outcome(sequence, survey(sequence, settings, plan.own, comm, known=known))
-    if plan.joined:
+    if not keep:
         # The survey's cubes have to go before HCBI needs the memory.
         outcome = replace(outcome, sequence=None, survey=None)
     if "hcbi" in settings.methods:
@@ -76,7 +81,7 @@ def analyse(
             outcome = replace(outcome, trouble=f"HCBI failed: {error}.")
         else:
             outcome = _with_fit(outcome, fit, calibrated="hcbi" in learned)
-            outcome = outcome if plan.joined else replace(outcome, fit=fit)
+            outcome = replace(outcome, fit=fit) if keep else outcome
             if posterior:
                 from_lead(comm, fit.write, posterior)
                 outcome = outcome if index else _with_pictures(outcome, fit)
@@ -137,11 +142,10 @@ def reconstruct(
 
 
 def hcbi_maps(fit: "Reconstruction", grid: SkyMap) -> dict[str, Detection]:
-    """HCBI's standardised map on `grid`, under "hcbi" or else `FAILED`."""
+    """HCBI's map on `grid`, under "hcbi" or else `FAILED`."""
     snr = fit.detection.like(fit.detection.values, "hcbi" if fit.found else FAILED)
-    tail = hcbi_tail(fit.agreement, faint=fit.faint)
-    detection = Detection(snr, snr.like(fit.contrast_error.values), tail)
-    return {snr.method: detection.on(grid).standardised()}
+    tail = GAUSSIAN_TAIL if fit.tested else STATIC_TAIL if fit.agreement else UNSEARCHED_TAIL
+    return {snr.method: Detection(snr, snr.like(fit.contrast_error.values), tail).on(grid)}
 
 
 def _quick_outcome(sequence: Sequence, surveyed: Survey) -> Outcome:
@@ -152,6 +156,7 @@ def _quick_outcome(sequence: Sequence, surveyed: Survey) -> Outcome:
         coverage=coverage(sequence),
         notes=" ".join(sequence.notes),
         kept=int(kept.sum()),
+        time=float(sequence.times[kept].mean()),
         core=float(core_height(sequence)[kept].mean(dtype=float)),
         motion=float(np.sqrt(np.sum(sequence.shifts[kept] ** 2, 1).mean())),
         pilot={"responses": {n: packed(skies[n].like(r)) for n, r in surveyed.responses.items()}},

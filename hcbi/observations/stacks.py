@@ -6,20 +6,18 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from hcbi.assumptions import INNER, STATIC_TAIL
 from hcbi.compare import Detection
-from hcbi.compare.detection import INNER, SPECKLE_TAIL
 from hcbi.compare.fitted import MATCH
-from hcbi.compare.regrid import sample
 from hcbi.observations.rotation.derotation import Orientation
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import sample
 from hcbi.skymap.sources import source_table
 
 #: A pixel that a smaller share of the segments shows has noise unlike its ring's, and no answer.
 COVERAGE = 0.25
 #: The contrast error where a method did not respond to its probes: next to no weight.
 UNKNOWN = 1e6
-#: The tail expected of what stands still in HCBI's maps: errors of the model, not photon noise.
-STATIC_TAIL = SPECKLE_TAIL / 4
 #: A source counts as fitted if this share of the segments has it. Those that find a fainter one
 #: are those in which noise made it brighter.
 FITTED_IN = 0.9

@@ -38,6 +38,12 @@ class Store:
             if path.exists():
                 yield segment, Outcome.from_state(read_state(path))
 
+    def piloted(self, index: int) -> State:
+        """What a segment's pilot has handed on to it, if that is another and is done."""
+        pilot = self.plan.segments[number := self.plan.pilot_of(index)]
+        known = number != index and self.done(pilot)
+        return read_state(self.path(pilot)).get("pilot", {}) if known else {}
+
     def analysed(
         self, learned: State, comm: Any, preview: Callable[[Outcome], None] | None
     ) -> Iterator[tuple[Segment, Outcome]]:
@@ -80,10 +86,7 @@ class Store:
 
     def _analyse(self, index: int, learned: State, comm: Any) -> None:
         plan, segment = self.plan, self.plan.segments[index]
-        pilot, lock = (
-            plan.segments[plan.pilot_of(index)],
-            self.output / FOLDER / f".{segment.name}.lock",
-        )
+        lock = self.output / FOLDER / f".{segment.name}.lock"
         # The first segment shares its checkpoint with a run of that segment alone.
         checkpoint = self.path(segment, ".checkpoint.h5") if index else self.output / CHECKPOINT
         keep = index == 0 or plan.settings.segments.posteriors
@@ -91,8 +94,7 @@ class Store:
         def begin() -> tuple[bool, State]:
             busy = f"another job is working on frames {segment.start}:{segment.stop}"
             stack.enter_context(locked(lock, busy=busy))
-            piloted = read_state(self.path(pilot)) if self.done(pilot) else {}
-            return self.done(segment), learned | piloted.get("pilot", {})
+            return self.done(segment), learned | self.piloted(index)
 
         def end(outcome: Outcome) -> None:
             failed = self.path(segment, ".failed.h5")

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from html import escape
@@ -20,6 +21,9 @@ from hcbi.frames import Sequence
 from hcbi.methods.series import aligned_average, kept_frames
 from hcbi.report import plots, text
 from hcbi.skymap import SkyMap
+
+#: These figures are also written as PDF.
+FOR_PAPERS = ("candidates", "maps", "limits")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,7 +63,7 @@ class Report:
     listings: Mapping[str, str] = field(default_factory=dict)
 
     def pictures(self, comm: Any = None) -> dict[str, bytes]:
-        """The PNG files by name. Ranks share the drawing."""
+        """The PNG and PDF files by name. Ranks share the drawing."""
         findings, sequence = self.findings, self.sequence
         skies = {name: detection.snr for name, detection in findings.detections.items()}
         average = aligned_average(sequence) if sequence else self.average
@@ -74,18 +78,18 @@ class Report:
             drawings["frames"] = lambda: plots.frames(sequence)
         if (segments := self.segments) is not None:
             drawings["segments"] = lambda: plots.segments(segments)
-        jobs = [functools.partial(_drawn, drawing) for drawing in drawings.values()]
-        of_fit = {f"hcbi-{name}": png for name, png in self.fit_pictures.items()}
-        return dict(zip(drawings, share(jobs, comm), strict=True)) | of_fit
+        jobs = [functools.partial(_drawn, *item) for item in drawings.items()]
+        of_fit = {f"hcbi-{name}.png": png for name, png in self.fit_pictures.items()}
+        return dict(ChainMap(of_fit, *share(jobs, comm)))
 
     def html(self, pictures: Mapping[str, bytes]) -> str:
         """The page, with `pictures` inside it."""
         findings = self.findings
 
         def picture(name: str) -> str:
-            if name not in pictures:
+            if f"{name}.png" not in pictures:
                 return ""
-            data = base64.b64encode(pictures[name]).decode()
+            data = base64.b64encode(pictures[f"{name}.png"]).decode()
             return f'<img alt="{escape(name)}" src="data:image/png;base64,{data}">'
 
         lie = (
@@ -97,7 +101,9 @@ class Report:
             "Candidates": [*_candidates(findings), picture("candidates")],
             "Maps": [_paragraph(maps), picture("maps")],
             "Contrast curves": [
-                _paragraph(_LIMITS if "limits" in pictures else "No map states its sensitivity."),
+                _paragraph(
+                    _LIMITS if "limits.png" in pictures else "No map states its sensitivity."
+                ),
                 picture("limits"),
             ],
             "Residuals": [_paragraph(_RESIDUALS), _statistics(findings), picture("residuals")],
@@ -149,8 +155,10 @@ _RESIDUALS = (
 )
 
 
-def _drawn(drawing: Callable[[], Figure]) -> bytes:
-    return plots.png(drawing())
+def _drawn(name: str, drawing: Callable[[], Figure]) -> dict[str, bytes]:
+    figure = drawing()
+    files = {f"{name}.png": plots.png(figure)}
+    return files | ({f"{name}.pdf": plots.pdf(figure)} if name in FOR_PAPERS else {})
 
 
 def _paragraph(words: str) -> str:

@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from hcbi.compare import Findings
 from hcbi.compare.completeness import Completeness
+from hcbi.compare.findings import FIVE_SIGMA
 from hcbi.compare.residuals import EDGES
 from hcbi.frames import Sequence
 from hcbi.methods.series import core_height, kept_frames
@@ -25,6 +26,7 @@ from hcbi.skymap import SkyMap
 COLOURS = colormaps["inferno"].with_extremes(bad="0.45")
 #: The S/N at the ends of the common colour scale.
 SCALE = {"vmin": -2, "vmax": 8}
+_USUAL_CURVE: dict[str, Any] = {"label": "usual 5σ curve", "color": "black", "linestyle": ":"}
 
 
 def png(figure: Figure) -> bytes:
@@ -34,21 +36,28 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+def pdf(figure: Figure) -> bytes:
+    """The figure as a PDF file's content. It has no date, so a rerun gives the same bytes."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="pdf", dpi=200, metadata={"CreationDate": None})
+    return buffer.getvalue()
+
+
 def candidates(findings: Findings, average: SkyMap | None, label: str) -> Figure:
     """The combined map with the candidates ringed, beside the star's image if there is one."""
-    figure = Figure((12.0 if average else 6.4, 5.4))
+    figure = Figure((12.0 if average else 6.4, 6.0))
     if average:
-        axes = figure.add_axes((0.06, 0.1, 0.35, 0.8))
+        axes = figure.add_axes((0.06, 0.09, 0.35, 0.72))
         floor = max(float(np.nanquantile(average.values, 0.02)), 1e-5)
         shown = average.like(average.values.clip(floor))
         image = _show(axes, shown, "Aligned average, over the star's peak", norm=LogNorm(floor, 1))
-        axes.set(xlabel="dx (mas)", ylabel="dy (mas)")
+        _sky_axes(axes, average)
         _colour_bar(axes, image, "")
-    axes = figure.add_axes((0.58, 0.1, 0.35, 0.8) if average else (0.13, 0.1, 0.7, 0.8))
+    axes = figure.add_axes((0.58, 0.09, 0.35, 0.72) if average else (0.13, 0.09, 0.7, 0.72))
     combined, table = findings.detections["combined"].snr, findings.candidates
     top = max(10.0, float(np.median(table["snr"])) if len(table) else 0)
     image = _show(axes, combined, "Combined map", norm=AsinhNorm(6, -1, top))
-    axes.set(xlabel="dx (mas)", ylabel="dy (mas)")
+    _sky_axes(axes, combined)
     _colour_bar(axes, image, "S/N", ticks=MaxNLocator(6), format=StrMethodFormatter("{x:g}"))
     radius = 1.6 * combined.sampling * combined.pixel_scale
     for number, (dx, dy) in enumerate(table.iterrows("dx_mas", "dy_mas"), 1):
@@ -69,6 +78,8 @@ def maps(skies: Mapping[str, SkyMap]) -> Figure:
         left, bottom = (0.8 + 2.6 * column) / width, 1 - 2.8 * (row + 1) / height
         axes = figure.add_axes((left, bottom, 2.5 / width, 2.5 / height))
         image = _show(axes, sky, name, **SCALE)
+        if not index:
+            _compass(axes, sky)
         lowest, first = index + columns >= len(skies), column == 0
         axes.xaxis.set_major_locator(MaxNLocator(4, prune="both") if lowest else NullLocator())
         axes.yaxis.set_major_locator(MaxNLocator(4) if first else NullLocator())
@@ -80,10 +91,12 @@ def maps(skies: Mapping[str, SkyMap]) -> Figure:
 
 def limits(findings: Findings) -> Figure:
     """Each method's limit against separation, with the candidates."""
-    figure, (axes,) = _row(1)
+    figure = Figure((12, 4.8))
+    axes = figure.add_axes((0.07, 0.11, 0.7, 0.77))
     table, found = findings.limits, findings.candidates
     for name in table.colnames[1:]:
-        axes.plot(table["separation_mas"].value, table[name], **_style(name, findings))
+        style = _USUAL_CURVE if name == FIVE_SIGMA else _style(name, findings)
+        axes.plot(table["separation_mas"].value, table[name], **style)
     if len(found):
         separation = found["separation_mas"].value
         axes.errorbar(
@@ -94,8 +107,8 @@ def limits(findings: Findings) -> Figure:
             mfc="cyan",
             label="candidates",
         )
-    _contrast_axes(axes, "contrast at the threshold")
-    _legend(axes)
+    _contrast_axes(axes, "contrast at the threshold", findings)
+    _legend(axes, 1.07)
     return figure
 
 
@@ -143,13 +156,18 @@ def segments(table: Table) -> Figure:
 
 def completeness(result: Completeness, findings: Findings) -> Figure:
     """The contrast curves, beside the first method's injections."""
-    figure, (left, right) = _row(2)
+    figure = Figure((13, 5.0))
+    left, right = (figure.add_axes((x, 0.11, 0.37, 0.71)) for x in (0.07, 0.575))
     for name in dict.fromkeys(result.curves["method"]):
         curve, style = result.curves[result.curves["method"] == name], _style(name, findings)
-        left.plot(curve["separation_mas"], curve["contrast_50"], marker=".", **style)
+        left.errorbar(
+            *curve["separation_mas", "contrast_50", "contrast_50_err"].itercols(),
+            marker=".",
+            **style,
+        )
         ends = curve["separation_mas"], curve["contrast_50"], curve["contrast_90"]
         left.fill_between(*ends, color=style["color"], alpha=0.12, linewidth=0)
-    _contrast_axes(left, "contrast")
+    _contrast_axes(left, "contrast", findings)
     left.set_title("50% recovered; shaded up to 90%")
     left.legend(ncols=2)
     first = result.curves["method"][0]
@@ -157,7 +175,7 @@ def completeness(result: Completeness, findings: Findings) -> Figure:
     for outcome, marker, label in ((True, "o", "recovered"), (False, "x", "missed")):
         chosen = rows[rows["recovered"] == outcome]
         right.plot(chosen["separation_mas"], chosen["contrast"], marker, markersize=4, label=label)
-    _contrast_axes(right, "contrast")
+    _contrast_axes(right, "contrast", findings)
     right.set_title(f"Injections into {first}")
     right.legend()
     return figure
@@ -186,16 +204,52 @@ def _row(panels: int) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_axes((left, 0.13, width, 0.79)) for left, width in boxes]
 
 
-def _contrast_axes(axes: Axes, label: str) -> None:
+def _sky_axes(axes: Axes, sky: SkyMap) -> None:
+    axes.set(xlabel="dx (mas)", ylabel="dy (mas)")
+    axes.set_title(axes.get_title(), y=1.11, fontsize=11)
+    _in_resolutions(axes, sky, "dx")
+    _compass(axes, sky)
+
+
+def _in_resolutions(axes: Axes, sky: SkyMap, name: str) -> None:
+    """A second x axis along the top."""
+    unit = sky.sampling * sky.pixel_scale
+    top = axes.secondary_xaxis(
+        "top", functions=(lambda x: np.divide(x, unit), lambda x: np.multiply(x, unit))
+    )
+    top.set_xlabel(f"{name} (λ/D)")
+
+
+def _compass(axes: Axes, sky: SkyMap) -> None:
+    """Arrows towards north and east, or along the frames' axes if those are not known."""
+    arrows = {"N": sky.north, "E": sky.east} if sky.orientation else {"y": 1j, "x": 1}
+    for name, direction in arrows.items():
+        tip = 0.16 + 0.16j + 0.12 * complex(direction or 0)
+        axes.annotate(
+            name,
+            (0.16, 0.16),
+            (tip.real, tip.imag),
+            "axes fraction",
+            arrowprops={"arrowstyle": "<-", "color": "white", "shrinkB": 0},
+            color="white",
+            ha="center",
+            va="center",
+        )
+
+
+def _contrast_axes(axes: Axes, label: str, findings: Findings) -> None:
     axes.set(yscale="log", xlabel="separation (mas)", ylabel=label, xlim=(0, None))
     low, high = axes.get_ylim()
     axes.set_ylim(min(low, 0.1), min(high, 1))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:.0e}"))
     axes.grid(color="0.9")
+    _in_resolutions(axes, findings.detections["combined"].snr, "separation")
+    magnitudes = axes.twinx()
+    magnitudes.set(ylim=-2.5 * np.log10(axes.get_ylim()), ylabel="Δmag")
 
 
-def _legend(axes: Axes) -> None:
-    axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+def _legend(axes: Axes, left: float = 1.01) -> None:
+    axes.legend(loc="upper left", bbox_to_anchor=(left, 1), frameon=False)
 
 
 def _style(name: str, findings: Findings) -> dict[str, Any]:

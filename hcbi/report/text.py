@@ -38,7 +38,7 @@ def candidate_rows(candidates: Table) -> list[list[str]]:
         "sep. (mas)": "separation_mas",
         "PA (deg)": "position_angle_deg",
     }
-    rows = [["#", *columns, "contrast", "S/N", "false alarm"]]
+    rows = [["#", *columns, "contrast", "Δmag", "S/N", "false alarm"]]
     for number, row in enumerate(candidates, 1):
         chance = row["false_alarm"]
         rows.append(
@@ -46,6 +46,9 @@ def candidate_rows(candidates: Table) -> list[list[str]]:
                 str(number),
                 *(_with_error(row[name], row[f"{name}_err"]) for name in columns.values()),
                 _contrast(row["contrast"], row["contrast_err"]),
+                f"{row['delta_mag']:.2f} ± {row['delta_mag_err']:.2f}"
+                if row["contrast"] > 0
+                else "",
                 f"{row['snr']:.1f}",
                 "< 1e-6" if chance < 1e-6 else f"{chance:.1e}",
             ]
@@ -59,7 +62,10 @@ def curve_rows(curves: Table) -> list[list[str]]:
         [
             row["method"],
             f"{row['separation_mas']:.0f}",
-            *(f"{row[n]:.1e}" if row[n] > 0 else "-" for n in ("contrast_50", "contrast_90")),
+            *(
+                _contrast(row[n], row[f"{n}_err"]) if row[n] > 0 else "-"
+                for n in ("contrast_50", "contrast_90")
+            ),
             f"{row['recovered']} of {row['injected']}",
         ]
         for row in curves

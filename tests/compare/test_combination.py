@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from hcbi.compare import Detection, combine, geometric_mean, paper_products
+from hcbi.assumptions import GAUSSIAN_TAIL
+from hcbi.compare import Detection, Search, assess, combine, geometric_mean, paper_products
 from hcbi.compare.residuals import Residuals
 
 BIG = {"shape": (128, 128)}
@@ -61,3 +64,18 @@ def test_residual_statistics_match_their_analytic_values(noise_map):
     assert residuals.kurtosis == pytest.approx({"a": 3, "sum": 3, "product": 9}, rel=0.1)
     assert residuals.correlation["a"]["sum"] == pytest.approx(0.5**0.5, abs=0.02)
     assert residuals.density["a"].max() == pytest.approx(0.395, abs=0.02)
+
+
+def test_the_combination_is_nowhere_worse_than_its_best_part(noise_map):
+    # The speckled map is the quieter, but its tail is so heavy that the other is deeper.
+    a, b, plain, deep = (noise_map(seed, shape=(96, 96)) for seed in range(4))
+    deep.values[deep.radii > 12] = np.nan
+    parts = {
+        "speckled": detection(a.like(a.values * b.values), 0.9).standardised(),
+        "plain": detection(plain, 1).standardised(),
+        "hcbi": replace(detection(deep, 0.2), tail=GAUSSIAN_TAIL).standardised(),
+    }
+    limits = assess(parts, Search()).limits
+    best = np.fmin.reduce([limits[name] for name in parts])
+    assert np.max(limits["combined"] / best) < 1.1
+    assert limits["speckled"][-8] > 1.3 * limits["combined"][-8]

@@ -3,12 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy.table import Table
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
 
 from hcbi import Companion, InputError, Search, Settings, detect, inject
+from hcbi.assumptions import GAUSSIAN_TAIL
 from hcbi.compare import Detection, assess
 from hcbi.compare.completeness import Completeness
-from hcbi.compare.detection import GAUSSIAN_TAIL
 from hcbi.settings import QUICK
+from hcbi.skymap.regrid import sample
 from hcbi.skymap.sources import FITTED
 
 
@@ -136,3 +140,43 @@ def test_the_contrast_curve_recovers_a_known_completeness():
     np.testing.assert_allclose(result.curves["contrast_50"], [2e-3, 5e-4], rtol=0.07)
     np.testing.assert_allclose(result.curves["contrast_90"], [2.94e-3, 7.34e-4], rtol=0.08)
     assert result.grid["injected"] @ result.grid["completeness"] == pytest.approx(found.sum())
+
+
+def test_the_contrast_curves_errors_cover_its_scatter():
+    pulls = []
+    for rng in map(np.random.default_rng, range(150)):
+        contrast = 1e-3 * 2.5 ** rng.uniform(-1, 1, 80)
+        found = np.log(contrast / 1e-3) > rng.normal(0, 0.3, 80)
+        columns = {"separation_mas": np.full(80, 100.0), "contrast": contrast, "recovered": found}
+        table = Table(columns | {"method": ["a"] * 80, "expected_limit": [1e-3] * 80})
+        (row,) = Completeness.of([table]).curves
+        truths = {"contrast_50": 1e-3, "contrast_90": 1.469e-3}
+        pulls.append([(row[name] - x) / row[f"{name}_err"] for name, x in truths.items()])
+    np.testing.assert_allclose(np.sqrt(np.mean(np.square(pulls), 0)), 1, atol=0.3)
+
+
+@given(st.integers(0, 200), st.floats(1.3, 3.0), st.floats(0, 6.28), st.floats(10, 40))
+@settings(max_examples=25, deadline=None, derandomize=True)
+def test_a_source_near_the_star_does_not_raise_its_own_noise(
+    noise_map, seed, radius, angle, height
+):
+    place = 15.8 * radius * np.exp(1j * angle)
+    plain, lit = (gaussian(noise_map(seed, sources)) for sources in ([], [(place, height)]))
+    errors = (sample(one.contrast_error, np.array([place]), order=0) for one in (lit, plain))
+    assert np.divide(*errors) < 1.6
+
+
+def test_the_usual_curve_is_five_sigma_far_out_and_students_near_the_star(noise_map):
+    sky = noise_map(1, shape=(128, 128))
+    limits = assess(
+        {"a": Detection(sky, sky.like(np.full((128, 128), 1e-4)), GAUSSIAN_TAIL)}, Search()
+    ).limits
+    sigmas, fwhm = limits["five_sigma"] / 1e-4, sky.fwhm * sky.pixel_scale
+    others = np.floor(2 * np.pi * np.array(limits["separation_mas"]) / fwhm) - 1
+    tails = stats.t.sf(sigmas / np.sqrt(1 + 1 / others), others - 1)
+    assert np.median(tails) == pytest.approx(stats.norm.sf(5), rel=0.01)
+    assert sigmas[1] > 12 and sigmas[-20] == pytest.approx(5.2, rel=0.1)
+
+
+def test_a_flank_at_the_core_or_the_border_is_no_candidate(noise_map):
+    assert not Search().peaks(gaussian(noise_map(1, [(10, 60), (240, 12)])))

@@ -6,7 +6,7 @@ from astropy.io import fits
 
 from hcbi import InputError, compare_maps
 from hcbi.compare import regrid
-from hcbi.compare.regrid import common_grid
+from hcbi.skymap.regrid import common_grid
 
 
 def test_regridding_keeps_a_smooth_function_and_a_small_hole(noise_map):

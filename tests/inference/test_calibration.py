@@ -79,5 +79,4 @@ def test_sources(drawn):
         row = fit.sources[np.hypot(fit.sources["dx_mas"] - dx, fit.sources["dy_mas"] - dy).argmin()]
         expected = {"dx_mas": dx, "dy_mas": dy, "contrast": contrast}
         pulls += [(row[name] - value) / row[f"{name}_err"] for name, value in expected.items()]
-    # So smooth a phase absorbs less of a source than the errors assume, which makes them wide.
-    assert 0.3 < np.sqrt(np.mean(np.square(pulls))) < 1.45
+    assert 0.6 < np.sqrt(np.mean(np.square(pulls))) < 1.45

@@ -1,6 +1,7 @@
 """The command line under a real mpiexec."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
-from hcbi.simulate import write_observation
+from hcbi.instrument import PRESETS
+from hcbi.simulate import Simulation, simulate, write_observation
 
 pytestmark = pytest.mark.slow
 
@@ -77,3 +79,16 @@ def test_an_error_on_one_rank_ends_the_job(words, tmp_path):
     job = launch(2, sys.executable, "-c", script, *words, tmp_path)
     assert "ZeroDivisionError" in job.communicate(timeout=280)[1]
     assert job.returncode != 0
+
+
+def test_nifty_goes_on_from_a_fit_on_two_ranks(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "inference.md").read_text("utf-8")
+    (tmp_path / "on.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    frames = simulate(Simulation(frames=24, side=64, seed=6), PRESETS["forerunner"]).frames
+    fits.writeto(tmp_path / "frames.fits", frames)
+    options = {"cwd": tmp_path, "stdout": subprocess.PIPE}
+    job = launch(2, sys.executable, "on.py", env=os.environ | {"OMP_NUM_THREADS": "1"}, **options)
+    output, errors = job.communicate(timeout=280)
+    assert job.returncode == 0, errors
+    first, second = np.loadtxt(output.splitlines()[-2:])
+    assert first[0] == second[0] == pytest.approx(1e5, rel=0.5) and 0 < first[1] < 0.05 * first[0]

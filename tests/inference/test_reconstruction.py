@@ -41,6 +41,11 @@ def test_companions_are_measured_and_nothing_else(observation, fit):
     assert fit.detection.values[away].std() == pytest.approx(1, abs=0.15)
 
 
+def test_an_empty_sky_has_no_high_peak(lone_star):
+    fit = reconstruct(lone_star, Inference(scheme="map"), progress=False)
+    assert fit.found and np.nanmax(fit.detection.values) < 4.5
+
+
 def test_the_model_fits_to_the_noise(fit):
     assert 0.9 < fit.diagnostics["χ² per pixel of the mean model"] < 1.3
 
@@ -137,6 +142,8 @@ def test_a_bright_source_that_enters_late_is_still_measured_in_full(
     observation, sequence, monkeypatch
 ):
     # Nothing enters before the map is made, so the static aberration mimics both companions.
-    monkeypatch.setattr(sources, "thresholds", lambda guess: (np.inf, 14.0))
+    monkeypatch.setattr(
+        sources.Thresholds, "of", lambda guess: sources.Thresholds(np.inf, 14.0, 14.0)
+    )
     fit = reconstruct(sequence.part(slice(100)), Inference(sampling_steps=2), progress=False)
     assert fit.sources["contrast"][0] == pytest.approx(observation.companions[0].contrast, rel=0.1)

@@ -1,7 +1,11 @@
 """The pieces of the hot start, on phases whose answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hcbi._runtime.mpi import Team
 from hcbi.inference import Inference
@@ -10,6 +14,7 @@ from hcbi.inference.search import twins, wind
 from hcbi.inference.search.cooling import Round
 from hcbi.inference.search.langevin import Chain
 from hcbi.inference.search.target import Target
+from hcbi.inference.search.trials import Trials
 
 
 @pytest.fixture
@@ -47,10 +52,11 @@ def test_chunks_on_other_twins_are_joined_on_one(chain):
 
 
 def test_unrelated_chunks_disagree_and_continuous_ones_agree(chain):
-    assert abs(twins.agreement(twins.ends(chain))) < 0.15
+    unrelated = twins.Agreement.of(twins.ends(chain), chain.grid)
+    assert abs(unrelated.value) < 0.15 and not unrelated.found
     first, second = chain.chunks
     second.moving.field[: second.length] = first.moving.field[: first.length][::-1]
-    assert twins.agreement(twins.ends(chain)) > 0.95
+    assert twins.Agreement.of(twins.ends(chain), chain.grid).value > 0.95
 
 
 def test_a_layer_too_faint_for_any_one_mode_is_found(chain):
@@ -71,3 +77,20 @@ def test_first_guess_has_the_simulators_variance(observation, sequence):
     true = np.var(phase - phase @ tilts @ tilts.T)
     assert guess.moving.mean() + guess.static.mean() == pytest.approx(true, rel=0.35)
     assert guess.frozen > 0.8
+
+
+@given(st.floats(0.1, 10), st.floats(2, 50), st.lists(st.floats(0, 2), max_size=5))
+@settings(derandomize=True)
+def test_a_trial_earns_the_likelihood_ratio_by_any_path(error, snr, path):
+    """A Gaussian likelihood's score is linear, so the trapezoids are exact."""
+    best, noise = snr * error, np.array([1 / error])
+    trials = Trials().revised(np.zeros(0, bool), np.array([best / error**2]))
+    for contrast in best * np.array(path)[:, None]:
+        trials = trials.followed(contrast, (best - contrast) / error**2)
+    assert trials.snr(noise, np.array([error])) == pytest.approx(snr)
+
+
+def test_the_winds_that_are_tried_are_the_same_in_metres_a_second(chain):
+    for frame_time in (1e-3, 5e-3):
+        grid = replace(chain.grid, instrument=replace(chain.grid.instrument, frame_time=frame_time))
+        assert wind._speeds(grid)[-1] * grid.pitch / frame_time == pytest.approx(40)

@@ -7,11 +7,11 @@ from scipy import ndimage
 import rqa
 from hcbi import Companion, InputError, Recurrence, inject
 from hcbi.compare import Survey
-from hcbi.compare.regrid import sample
 from hcbi.methods import dark_speckle, mean, quick_methods, remove_background, sfi, sky_map
 from hcbi.methods.background import radial_profile
 from hcbi.methods.noise import radial_noise
 from hcbi.methods.series import aligned_average, thinned, time_scatter
+from hcbi.skymap.regrid import sample
 
 
 @pytest.fixture(scope="module")

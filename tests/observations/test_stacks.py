@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from hcbi.assumptions import GAUSSIAN_TAIL
 from hcbi.compare import Detection
-from hcbi.compare.detection import GAUSSIAN_TAIL
-from hcbi.compare.regrid import sample
 from hcbi.observations.rotation.derotation import Orientation
 from hcbi.observations.stacks import Sources, Stack
+from hcbi.skymap.regrid import sample
 
 
 def stacked(maps, errors, angles):

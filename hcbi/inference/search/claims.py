@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from hcbi.inference.search.evidence import RESPONSE, Evidence
+from hcbi.inference.search.evidence import Evidence
 from hcbi.model import Grid, Model
 from hcbi.model.operators import Latents, evaluate, filled, keys
 
@@ -31,7 +31,9 @@ class Claims:
         distance = np.linalg.norm(sources[:, None, :2] - places, axis=-1)
         return own.companions & (distance > APART * self.model.grid.instrument.sampling).all(1)
 
-    def without_knots(self, evidence: Evidence, latents: Latents) -> Evidence:
+    def without_knots(
+        self, evidence: Evidence, latents: Latents, response: NDArray | float
+    ) -> Evidence:
         """The evidence as if the extended light lacked its isolated peaks.
 
         A field that can take any shape swallows a companion, which would then be in no map.
@@ -41,7 +43,7 @@ class Claims:
         grid, sigma = self.model.grid, self.model.grid.core_sigma
         image = evaluate(self.model.object.extended, latents)
         knots = _knots(2 * np.pi * sigma**2 * ndimage.gaussian_filter(image, sigma), grid)
-        return evidence._replace(score=evidence.score + RESPONSE * evidence.information * knots)
+        return evidence._replace(score=evidence.score + response * evidence.information * knots)
 
 
 def _knots(image: NDArray, grid: Grid) -> NDArray:

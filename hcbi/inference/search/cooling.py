@@ -16,12 +16,14 @@ cool
     search starts again, hotter.
 chill
     β reaches one, on a finer pupil and in all colours, with the floor fitted.
+probe
+    The chain runs twice from one state, once with probes in the frames, to measure the response.
+settle
+    The sources on trial grow. Those that have gained too little likelihood are then dropped.
 sky
-    The score is averaged over the chain, with only the unmistakable sources in the model.
-settle, measure
-    Any fainter peaks of that score are fitted too, then averaged. The map stays as it is.
-linger
-    A listed parameter that has not come to rest is averaged for longer.
+    The score is averaged over the chain.
+linger, measure
+    Any listed parameters are given time to come to rest, and then averaged.
 """
 
 from enum import Flag, auto
@@ -33,7 +35,9 @@ from hcbi.inference.observed import FAINT, Observed
 from hcbi.inference.search.first_guess import Guess
 
 HOT_STEPS, COLD_STEPS = 40, 20
-APART_ROUNDS, UNITE_ROUNDS, CHILL_ROUNDS, SKY_ROUNDS, SETTLE_ROUNDS = 4, 20, 4, 6, 4
+APART_ROUNDS, UNITE_ROUNDS = 4, 20
+#: The wavefront has absorbed what it can of a change after so many steps.
+SETTLING_STEPS = 6
 USUAL_LIFETIME = 4.0  # frames
 
 Span = tuple[float, float]
@@ -51,9 +55,10 @@ class Task(Flag):
     OPTICS = auto()  # Step the beams' latents.
     SCAN = auto()  # Try far values of some of them.
     JITTER = auto()  # Step the jitter's latents.
+    PROBE = auto()  # Measure the response.
     MAP = auto()  # Add to the detection map.
     MEAN = auto()  # Add to the mean wavefront.
-    MEASURE = auto()  # Add to the mean of the sources.
+    MEASURE = auto()  # Add to the mean of the other latents.
 
 
 _FIT, _COLD = Task.STATIC | Task.SKY, Task.COLD | Task.OPTICS
@@ -63,21 +68,26 @@ STAGES = {
     "unite": Task.STATIC | Task.SPECTRA,
     "cool": _FIT | Task.SPECTRA | Task.SOURCES,
     "chill": _FIT | Task.SPECTRA | Task.SOURCES | _COLD | Task.SCAN | Task.JITTER,
+    "probe": _FIT | Task.COLD | Task.SPECTRA | Task.SOURCES | Task.PROBE,
+    "settle": _FIT | _COLD | Task.SPECTRA | Task.SOURCES | Task.MEAN,
     "sky": _FIT | _COLD | Task.MAP | Task.MEAN | Task.MEASURE,
-    "settle": _FIT | _COLD | Task.MEAN,
+    "linger": _FIT | _COLD | Task.MEAN,
     "measure": _FIT | _COLD | Task.MEAN | Task.MEASURE,
-    "linger": _FIT | _COLD | Task.MEAN | Task.MEASURE,
 }
 
 
 class Round(NamedTuple):
-    """A run of the chain. `floor` is a generous one in units of the halo, or None if fitted."""
+    """A run of the chain. `floor` is a generous one in units of the halo, or None if fitted.
+
+    The first `settling` of its steps are left out of the scores.
+    """
 
     stage: str
     steps: int
     beta: float
     friction: float
     floor: float | None = None
+    settling: int = 0
 
     def does(self, task: Task) -> bool:
         """Whether the round's stage has this task."""
@@ -86,7 +96,12 @@ class Round(NamedTuple):
     @property
     def work(self) -> float:
         """Roughly, in one-colour gradients."""
-        return self.steps * (2.7 if self.does(Task.COLD) else 1.0)
+        return self.steps * (2.7 if self.does(Task.COLD) else 1.0) * (1 + self.does(Task.PROBE))
+
+
+def after_change(stage: str) -> Round:
+    """A cold round that first lets the wavefront absorb a change of the sky or the frames."""
+    return Round(stage, SETTLING_STEPS + COLD_STEPS, 1.0, 0.05, settling=SETTLING_STEPS)
 
 
 def schedule(
@@ -112,9 +127,10 @@ def schedule(
     count = max(round(1.5 * np.log(1 / plan[-1].beta)), 2)
     betas = np.geomspace(plan[-1].beta, 1, count + 1)[1:]
     plan += [Round("chill", COLD_STEPS, beta, 0.07, 0.035 * generous) for beta in betas]
-    plan += [Round("chill", COLD_STEPS, 1.0, 0.05)] * max(round(effort * CHILL_ROUNDS), 2)
-    plan += [Round("sky", COLD_STEPS, 1.0, 0.05)] * max(round(effort * SKY_ROUNDS), 2)
-    plan += [Round("settle", COLD_STEPS, 1.0, 0.05)] * max(round(effort * SETTLE_ROUNDS), 1)
-    return plan + [
-        Round(stage, COLD_STEPS, 1.0, 0.05) for stage in ("measure", "linger") for _ in range(2)
-    ]
+
+    def cold(stage: str, count: int) -> list[Round]:
+        return [Round(stage, COLD_STEPS, 1.0, 0.05)] * max(round(effort * count), 2)
+
+    plan += [*cold("chill", 2), after_change("probe"), *cold("settle", 2)]
+    plan += [after_change("sky"), *cold("sky", 4)[1:]]
+    return plan + cold("linger", 4) + cold("measure", 4)

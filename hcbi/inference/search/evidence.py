@@ -11,20 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
+from hcbi.assumptions import (
+    CUT_MARGIN,
+    CUT_NOISE,
+    MOST_ABSORBED,
+    OUTLIER,
+    SECOND_STAR,
+    SMOOTH_SIGMA,
+    USUAL_EXCESS,
+)
 from hcbi.inference.newton import Quadratic
-from hcbi.methods.noise import OUTLIER, radial_noise
+from hcbi.methods.background import radial_profile
+from hcbi.methods.noise import clear_of_sources, followed, standardise
 from hcbi.model.fused.convolution import Convolution
 from hcbi.model.grid import Grid
 from hcbi.model.operators import Linear, domain
 from hcbi.skymap import SkyMap
-
-# What the wavefront leaves of a faint companion's score at a brightness of 1; from simulations.
-RESPONSE = 0.28
-SECOND_STAR = 0.05  # From this contrast on, a source's own residuals count as noise.
-#: Its PSF ends half a frame from it. From so many λ/D before, noise is higher by this × contrast.
-CUT_MARGIN, CUT_NOISE = 2.5, 3.0
-#: What is wider than so many λ/D belongs to the floor.
-SMOOTH_SIGMA = 2.0
 
 
 class Evidence(NamedTuple):
@@ -42,6 +44,22 @@ class Evidence(NamedTuple):
     information: NDArray
     floor_score: NDArray
     floor_information: NDArray
+
+    @property
+    def root(self) -> NDArray:
+        """The S/N of a unit of contrast, if the PSFs were known."""
+        return np.sqrt(self.information.clip(1e-6 * self.information.max()))
+
+    def sharpened(self, grid: Grid) -> NDArray:
+        """The score in units of its photon noise, without what belongs to the floor."""
+        score = self.score / self.root
+        return score - ndimage.gaussian_filter(score, SMOOTH_SIGMA * grid.instrument.sampling)
+
+
+def on_sky(image: NDArray, grid: Grid) -> SkyMap:
+    """An image of the model's grid, (y, x), as a map."""
+    camera, middle = grid.instrument, (grid.side // 2, grid.side // 2)
+    return SkyMap(image, camera.pixel_scale, middle, "score", camera.resolution)
 
 
 def weigh(convolution: Convolution, star: NDArray, slope: NDArray, precision: NDArray) -> NDArray:
@@ -65,15 +83,24 @@ def sky_energy(evidence: Evidence, stars: NDArray, sky: NDArray) -> Quadratic:
 
     Neighbouring places share their information as the PSFs in `stars`, (time, y, x), overlap.
     """
-    power = np.square(abs(fft.fft2(stars))).mean(0)
-    overlap = np.sqrt(power / power.mean())[:, : len(sky) // 2 + 1]
-    root, space = np.sqrt(evidence.information.clip(0)), domain(*sky.shape)
+    return Quadratic(sky_root(evidence.information, stars), sky, evidence.score)
+
+
+def sky_root(information: NDArray, stars: NDArray, grid: Grid | None = None) -> Linear:
+    """The root of the curvature by the contrast, whose diagonal is the `information`, (y, x).
+
+    Given the `grid`, it says nothing of light that is as smooth as the floor.
+    """
+    power, side = np.square(abs(fft.fft2(stars))).mean(0), len(information)
+    if grid is not None:
+        power -= ndimage.fourier_gaussian(power, SMOOTH_SIGMA * grid.instrument.sampling)
+    overlap = np.sqrt(power.clip(0) / power.mean())[:, : side // 2 + 1]
+    root, space = np.sqrt(information.clip(0)), domain(side, side)
 
     def spread(image: NDArray) -> NDArray:
-        return fft.irfft2(fft.rfft2(image) * overlap, sky.shape)
+        return fft.irfft2(fft.rfft2(image) * overlap, information.shape)
 
-    factor = Linear(space, space, lambda x: spread(root * x), lambda x: root * spread(x))
-    return Quadratic(factor, sky, evidence.score)
+    return Linear(space, space, lambda x: spread(root * x), lambda x: root * spread(x))
 
 
 @dataclass(frozen=True)
@@ -103,37 +130,62 @@ def snr_maps(
     evidence: Evidence,
     grid: Grid,
     *,
-    absorbed: bool = True,
-    brightness: float = 1.0,
+    response: NDArray | float = 1.0,
+    starlight: NDArray | None = None,
     stars: NDArray | None = None,
     outlier: float = OUTLIER,
 ) -> SnrMaps:
-    """Scale the score to unit variance at every radius.
+    """Scale the score to zero mean and unit variance at every radius.
 
-    A fitted wavefront has `absorbed` some of it, and more so at a high `Observed.brightness`.
-    `stars` are the fitted sources, as rows of (dx, dy, contrast). Peaks above `outlier` sigma do
-    not count as noise.
+    A fitted wavefront leaves the share `response` of a companion's score. `stars` are the fitted
+    sources, as rows of (dx, dy, contrast). Peaks above `outlier` sigma do not count as noise.
+    `starlight` is the mean frame of the star alone.
     """
-    root = np.sqrt(evidence.information.clip(1e-6 * evidence.information.max()))
-    score = evidence.score / root
-    score -= ndimage.gaussian_filter(score, SMOOTH_SIGMA * grid.instrument.sampling)
-    seen = evidence.floor_information > 0
-    camera, middle = grid.instrument, (grid.side // 2, grid.side // 2)
-    shown = np.where(seen & (grid.radius > 0.9), score, np.nan)
-    sky = SkyMap(shown, camera.pixel_scale, middle, "score", camera.resolution)
-    scatter = radial_noise(sky, outlier=outlier)
-    # What the wavefront absorbs of a companion, it also absorbs of the noise.
-    # The power is fitted to simulations over this range.
-    most = float(np.clip(brightness, 0.01, 10)) ** -0.1
-    response = RESPONSE * np.minimum(scatter**2 / 0.4, most) if absorbed else 1.0
-    error = scatter / (response * root)
+    stars, camera = np.zeros((0, 3)) if stars is None else stars, grid.instrument
+    score, (y, x) = evidence.sharpened(grid), np.mgrid[: grid.side, : grid.side] - grid.side // 2
+    # A fitted source has taken up the noise at its place.
+    apart = np.hypot(x[..., None] - stars[:, 0], y[..., None] - stars[:, 1])
+    taken = apart < grid.core_sigma
+    shown = on_sky(np.where(evidence.floor_information > 0, score, np.nan), grid)
+    snr, scatter = standardise(shown, outlier=outlier, taken=taken.any(-1))
+    if np.ndim(response):
+        # Where the wavefront absorbs more of a companion, it absorbs more of the noise.
+        local = response / radial_profile(shown.like(np.asarray(response)))
+        shares = np.linspace(0, MOST_ABSORBED, 8)[:, None, None]
+        shape = followed(snr, clear_of_sources(snr), np.sqrt(1 + shares * (local - 1)))
+        if starlight is not None:
+            shape = _with_model_errors(
+                shape, scatter**2 / (response / local), shown.like(starlight)
+            )
+        snr, scatter = standardise(shown, shape, outlier=outlier, taken=taken.any(-1))
+    # The values under the star and under masks are not judged, but those beside them need them.
+    score = np.where(np.isfinite(snr.values), snr.values, (score / scatter).clip(-1, 1))
+    error = scatter / (response * evidence.root)
+    if np.ndim(response):
+        # A source is judged as a whole, and noise that varied across it would displace its peak.
+        weights = np.exp(-((apart / camera.sampling) ** 4))
+        there = ndimage.map_coordinates(
+            np.log(error), stars.T[1::-1] + grid.side // 2, order=1, mode="nearest"
+        )
+        total = weights.sum(-1)
+        error = np.exp((weights @ there + (1 - total).clip(0) * np.log(error)) / total.clip(1))
     # What the model gets wrong around the star, it also gets wrong around a second one.
     profile = ndimage.median(error, grid.rings, np.arange(grid.rings.max() + 1))
     variance = error**2
-    y, x = np.indices(error.shape) - grid.side // 2
-    for dx, dy, contrast in () if stars is None else stars[stars[:, 2] > SECOND_STAR]:
+    for dx, dy, contrast in stars[stars[:, 2] > SECOND_STAR]:
         around = np.interp(np.hypot(x - dx, y - dy), np.arange(len(profile)), profile)
         variance += contrast**2 * (around**2 - error**2).clip(0)
         beyond = (np.maximum(abs(x - dx), abs(y - dy)) - grid.side / 2) / camera.sampling
         variance += (CUT_NOISE * contrast * error * (beyond + CUT_MARGIN).clip(0, 1)) ** 2
-    return SnrMaps(score / scatter * error / np.sqrt(variance), np.sqrt(variance))
+    return SnrMaps(score * error / np.sqrt(variance), np.sqrt(variance))
+
+
+def _with_model_errors(shape: NDArray, excess: NDArray, starlight: SkyMap) -> NDArray:
+    """The noise's `shape`, given the score's variance over its response at each radius.
+
+    With a right model that ratio is one. What lies well beyond comes from errors of the model, and
+    those are largest on the star's bright speckles.
+    """
+    share = (1 - USUAL_EXCESS / excess).clip(0)
+    bright = starlight.values / radial_profile(starlight).clip(1e-30)
+    return np.sqrt((1 - share) * shape**2 + share * bright.clip(0.5, 5) ** 2)

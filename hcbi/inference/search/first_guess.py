@@ -20,6 +20,9 @@ from hcbi.model.operators import evaluate
 
 #: Frozen speckles' rms over their mean is 1, less what the band and static light take.
 FROZEN_CONTRAST = 0.7
+#: That is for a band that smears the halo's speckles by so many λ/D. More smear averages over
+#: this many independent speckles for each λ/D.
+USUAL_SMEAR, SMEAR = 1.0, 0.75
 #: A second star has this S/N in the mean frame.
 STAR_SNR = 10
 #: The temporal spectrum has its knee at so many cycles per lifetime.
@@ -42,7 +45,7 @@ class Guess:
     stars : ndarray
         Those other stars, as rows of (dx, dy, contrast).
     sharpness : float
-        The share of the speckles' variance that the sky's own width leaves.
+        The share of the speckles' variance that the sky's own width and a broad band leave.
     lifetime : float
         Frames after which the halo's autocovariance has halved.
     frozen : float
@@ -69,7 +72,7 @@ class Guess:
 def first_guess(model: Model, observed: Observed) -> Guess:
     """Match the halo's profile, lifetime and contrast, for the model's sky and aperture."""
     grid, stars = observed.grid, _other_stars(observed)
-    aperture = model.beams.aperture()
+    aperture, camera = model.beams.aperture(), grid.instrument
     exposure, convolution = LongExposure(grid, aperture), Convolution(grid)
     sky = evaluate(model.sky, {}) / evaluate(model.flux, {}) + render(stars, grid.side)
     transfer, point = (convolution.transfer(x) for x in (sky, 1.0 * (grid.radius == 0)))
@@ -84,6 +87,8 @@ def first_guess(model: Model, observed: Observed) -> Guess:
     speckles = abs(convolution.spectrum(exposure(np.zeros_like(exposure.cycles)))) ** 2
     sharpness = float(np.sum(speckles * abs(transfer) ** 2) / np.sum(speckles * abs(point) ** 2))
     sharpness = min(sharpness / sky.sum() ** 2, 1.0)
+    smear = np.median(grid.radius[observed.outskirts]) * camera.bandwidth / camera.wavelength
+    sharpness *= min(np.hypot(1, SMEAR * USUAL_SMEAR) / np.hypot(1, SMEAR * smear), 1.0)
     lifetime, contrast = _speckle_statistics(observed)
     contrast /= np.sqrt(sharpness)
     frozen = float(np.clip(contrast / FROZEN_CONTRAST, 0.02, 1))

@@ -5,11 +5,14 @@ is known is the one with the wavefront held still, and the wavefront absorbs muc
 each latent has a pace, which lengthens its steps for as long as they keep going one way.
 """
 
+from dataclasses import replace
+
 import nifty8 as ift
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from hcbi.errors import InferenceError
 from hcbi.inference.newton import FEW, Quadratic, best_latents, nearest
 from hcbi.inference.search.cooling import Round, Task
 from hcbi.inference.search.evidence import Evidence, sky_energy
@@ -36,6 +39,8 @@ HOT_SIGMA = 1.5
 SCAN_SHARE, SCAN_SNR = 0.05, 10.0
 #: It passes over changes below the first share of the largest. S/Ns within the second are alike.
 SCAN_CHANGE, ALIKE = 0.25, 0.9
+#: Steps are too long if the chain is so many times too warm; shorter ones are not to blame.
+TOO_WARM, SHORT_STEP = 1.8, 0.7
 #: The latents that the sky's step leaves alone. Point sources stand in for bright pixels.
 FLUX, PIXELS = "star", "pixels"
 
@@ -45,6 +50,13 @@ class Fit:
 
     def __init__(self, model: Model, tally: Tally, *, haunted: bool) -> None:
         self.model, self.tally, self.haunted = model, tally, haunted
+
+    @classmethod
+    def of(cls, model: Model, tally: Tally, chain: Chain, *, haunted: bool = False) -> "Fit":
+        """On the fine pupil, a static phase that is no screen is stepped as part of the beams."""
+        if chain.target.fine and model.static and not model.static.key:
+            model = replace(model, optics=model.beams.delayed(model.static.phase))
+        return cls(model, tally, haunted=haunted)
 
     def show(self, chain: Chain, now: Round, data: NDArray | None) -> None:
         """Give the chain's target the model for this round, with the star scaled to the frames."""
@@ -61,6 +73,37 @@ class Fit:
             tally.latents |= best_latents(energy, tally.latents, directions=40)
             ratio = np.exp(evaluate(flux, tally.latents) - before)
         target.hold(ratio)
+
+    def run(self, chain: Chain, now: Round, data: NDArray) -> None:
+        """Run the chain; if the steps prove too long, go back, shorten and damp them."""
+        tally, target = self.tally, chain.target
+        before, last = chain.snapshot(), tally.chi2
+        while tally.size > 0.05:
+            self.show(chain, now, data)
+            chain.information = target.information()
+            with np.errstate(all="ignore"):
+                tally.chi2 = chain.run(now, tally.size)
+                moving, static = chain.temperatures()
+            # Static heat that outlasts short steps is what a change of the model has set free.
+            calm = static < TOO_WARM or (tally.size < SHORT_STEP and tally.chi2 < 1.5 * last)
+            if calm and moving < TOO_WARM and np.isfinite(tally.chi2):
+                tally.size = min(1.04 * tally.size, 1.0)
+                return
+            chain.restore(before)
+            tally.size, now = 0.8 * tally.size, now._replace(friction=max(2 * now.friction, 0.05))
+        raise InferenceError("the search for the wavefront diverged")
+
+    def aside(self, chain: Chain, now: Round, data: NDArray) -> Evidence:
+        """The evidence of a round after which all is as it was before.
+
+        The next round takes the same random numbers, so most of the noise cancels between them.
+        """
+        tally = self.tally
+        before, kept = chain.snapshot(), (dict(tally.latents), tally.size, tally.chi2)
+        self.run(chain, now, data)
+        chain.restore(before)
+        tally.latents, tally.size, tally.chi2 = kept
+        return chain.target.evidence()
 
     def step(self, chain: Chain, now: Round, evidence: Evidence | None, still: NDArray) -> None:
         """Follow the scores of the round just run. The sources marked `still` stay as they are."""
@@ -148,7 +191,7 @@ class Fit:
         table = bundled({"beam_amplitudes": optics.amplitudes, "beam_offsets": optics.offsets})
         if not keys(table):
             return
-        root, score = chain.target.beams(now.steps)
+        root, score = chain.target.beams(now.steps - now.settling)
         origin = evaluate(table, latents)
         shaping = optics.refining & keys(optics.amplitudes)
         if keys(table) - shaping:

@@ -8,19 +8,21 @@ from numpy.typing import NDArray
 
 from hcbi._runtime.mpi import Team
 from hcbi._runtime.storage import State, as_state, from_state
-from hcbi.errors import InferenceError
+from hcbi.assumptions import MODEL_ERROR, STUCK
 from hcbi.inference.calibrator import Near, fit_near
 from hcbi.inference.newton import nearest
-from hcbi.inference.observed import MODEL_ERROR, Observed
+from hcbi.inference.observed import Observed
 from hcbi.inference.search import sources, twins
+from hcbi.inference.search.census import Census
 from hcbi.inference.search.claims import Claims
 from hcbi.inference.search.cooling import Round, Task, schedule
-from hcbi.inference.search.evidence import Evidence, snr_maps
+from hcbi.inference.search.evidence import Evidence
 from hcbi.inference.search.first_guess import Guess
 from hcbi.inference.search.fit import Fit
 from hcbi.inference.search.langevin import Chain
 from hcbi.inference.search.pilot import Pilot
 from hcbi.inference.search.refinement import coarse_spectrum, fine_screen, fine_spectrum
+from hcbi.inference.search.response import Probes, response_map
 from hcbi.inference.search.spectra import Spectra, at_period
 from hcbi.inference.search.tally import Start, Tally
 from hcbi.inference.search.target import Target
@@ -32,12 +34,7 @@ from hcbi.model.atmosphere import hartley
 from hcbi.model.object import render
 from hcbi.model.operators import evaluate
 
-# The agreement of the recent draws' mean that ends the search, and that counts as found.
-SURE, FOUND = 0.4, 0.3
-# A star so faint that the search runs at β = 1 has a broad posterior, and no false minima in it.
-# So a search that has come near its goal gains nothing from another.
-FOUND_IF_FAINT, HOPEFUL_IF_FAINT = 0.15, 0.1
-#: That mean keeps this share from round to round.
+#: The agreement is that of the chain's running mean, which keeps this share from round to round.
 MEMORY = 0.8
 USUAL_UNITING = 3
 #: A short sequence may agree at its one seam while a stretch of it is still wrong. So `unite` lasts
@@ -45,9 +42,8 @@ USUAL_UNITING = 3
 UNITING_WORK, UNITING_ROUNDS = 800, 10
 #: From this agreement on, stray frames are drawn anew: so often, and with so many rounds to follow.
 MELT_FROM, MOST_MELTS, THAW_ROUNDS = 0.15, 3, 2
-RESTLESS = 0.02  # A parameter that scatters by this share of its value is measured for longer.
-TOO_WARM, SHORT_STEP = 1.8, 0.7
-BRIGHT, GROWTH, MOST_REMAKES = 15.0, 1.5, 2
+#: An unsettled map is made again, at most so often.
+MOST_REMAKES = 2
 
 
 class HotStart:
@@ -72,7 +68,7 @@ class HotStart:
         self._guided = pilot is not None and pilot.fits(observed.image)
         if pilot and self._guided:
             self._follow(pilot)
-        plain, self._least = sources.thresholds(guess)
+        plain = sources.Thresholds.of(guess).mean
         first = sources.plain_sources(observed, guess, inference.inner_radius, plain)
         self.near = Near()
         if pilot and pilot.calibrates and guess.blurred:
@@ -108,11 +104,12 @@ class HotStart:
         uniting = [n for n, later in enumerate(rest) if later.stage == "unite"]
         unlikely = uniting[max(USUAL_UNITING, self._uniting) :]
         likely = [later for n, later in enumerate(rest) if n not in unlikely]
-        return [later for later in likely if later.stage != "linger" or self.tally.lingers]
+        late = () if self.model.parameters else ("linger", "measure")
+        return [later for later in likely if later.stage not in late]
 
     def rounds(self) -> Iterator[Round]:
         """Run the remaining rounds, yielding after each."""
-        tally, hopeful = self.tally, HOPEFUL_IF_FAINT if self._faint else FOUND
+        tally = self.tally
         while tally.round < len(plan := self.plan()):
             now = plan[tally.round]
             self._play(now)
@@ -121,27 +118,40 @@ class HotStart:
             uniting = now.stage == "unite" and tally.round < first("cool")
             if uniting and self._is_united() and tally.round >= first("unite") + self._uniting:
                 tally.round = first("cool")
-            elif tally.round == first("chill") and not self._agrees(hopeful):
+            elif tally.round == first("chill") and self._is_lost():
                 self._try_again()
-            elif tally.round == first("settle"):
-                tally.round = self._after_map(plan)
-            elif tally.round == first("linger") and not tally.lingers:
-                tally.round = len(plan)
-            if tally.round in (first("measure"), len(plan)) and self._start_map_again():
-                tally.round = first("sky") - 1
+            elif tally.round == first("linger"):
+                if self._start_map_again():
+                    tally.round = first("settle")
+                elif self.model.parameters:
+                    tally.measure_anew()
+                else:
+                    tally.round = len(plan)
             yield now
+
+    @property
+    def agreement(self) -> twins.Agreement:
+        """On a faint star, single draws scatter widely about the truth; their mean does not."""
+        return twins.Agreement.of(self.tally.ends, self.chain.grid)
 
     def _is_united(self) -> bool:
         """Whether the chunks agree, and no stretch has strayed. One that has is begun anew."""
-        tally = self.tally
-        due = self.testable and tally.melts < MOST_MELTS and tally.round >= tally.thawed
-        if due and not self._faint and self._agrees(MELT_FROM) and twins.melt_strays(self.chain):
+        if not self.testable:
+            return True
+        tally, agreement = self.tally, self.agreement
+        due = tally.melts < MOST_MELTS and tally.round >= tally.thawed and not self._faint
+        if due and agreement.value > MELT_FROM and twins.melt_strays(self.chain):
             tally.melts, tally.thawed = tally.melts + 1, tally.round + THAW_ROUNDS
-        return self._agrees(SURE) and tally.round >= tally.thawed
+        return agreement.whole and tally.round >= tally.thawed
 
-    def _agrees(self, least: float) -> bool:
-        """On a faint star, single draws scatter widely about the truth; their mean does not."""
-        return twins.agreement(self.tally.ends) > least or not self.testable
+    def _is_lost(self) -> bool:
+        """Whether the chain is stuck in a false minimum, where sources would replace speckles.
+
+        A star so faint that the search runs at β = 1 has none, and any agreement is worth keeping.
+        """
+        if not self.testable or (self._faint and self.agreement.found):
+            return False
+        return self.agreement.value < STUCK
 
     def _try_again(self) -> None:
         chain, tally = self.chain, self.tally
@@ -182,33 +192,42 @@ class HotStart:
         for chunk in chain.chunks:
             chunk.moving.field += rest
 
-    def _fit(self) -> Fit:
-        """On the fine pupil, a static phase that is no screen is stepped as part of the beams."""
-        model = self.model
-        if self.chain.target.fine and model.static and not model.static.key:
-            model = replace(model, optics=model.beams.delayed(model.static.phase))
-        return Fit(model, self.tally, haunted=len(self.claims.ghosts) > 0)
+    @property
+    def census(self) -> Census:
+        """What keeps the list of sources."""
+        facts = self.claims, self.near, self.guess, self.observed.grid
+        return Census(self.tally, *facts, self.inference.inner_radius)
 
     def _play(self, now: Round) -> None:
         if now.does(Task.COLD) and not self.chain.target.fine:
             self._refine()
-        chain, tally, inference, fit = self.chain, self.tally, self.inference, self._fit()
+        chain, tally, inference = self.chain, self.tally, self.inference
+        fit = Fit.of(self.model, tally, chain, haunted=len(self.claims.ghosts) > 0)
         if now.does(Task.STATIC) and not chain.united:
             twins.unite(chain)
         if now.does(Task.COLD):
             self.spectra.impose(chain, tally.latents)
         flawed = now.does(Task.COLD) and (inference.column_bias or inference.pixel_response)
-        tally.revise(self.claims.leave(tally.sources, tally.latents), np.zeros((0, 3)))
-        data = tally.signature.removed_from(self.observed).data
-        # The first fall towards the data frees energy, which friction has to take away.
-        self._run(now._replace(friction=0.05) if chain.steps == 0 else now, fit, data)
-        shown = tally.sources
-        evidence = chain.target.evidence() if now.does(Task.SKY) or fit.has_object else None
+        if not now.does(Task.MAP):
+            tally.revise(self.claims.leave(tally.sources, tally.latents), np.zeros((0, 3)))
+        data, shown = tally.signature.removed_from(self.observed).data, tally.sources
+        if now.does(Task.PROBE):
+            evidence: Evidence | None = self._probe(now, fit, data)
+        else:
+            # The first fall towards the data frees energy, which friction has to take away.
+            fit.run(chain, now._replace(friction=0.05) if chain.steps == 0 else now, data)
+            evidence = chain.target.evidence() if now.does(Task.SKY) or fit.has_object else None
+        if now.does(Task.PROBE) or (now.does(Task.MAP) and not tally.count):
+            # A static speckle that has mimicked a source is gone once that is fitted.
+            tally.starlight = chain.target.starlight()
+            maps = chain.target.unmimicked(), tally.starlight
+            tally.response = response_map(tally.gains, *maps, self.observed.grid)
         if flawed and now.floor is None:
             tally.signature = tally.signature.learned(chain.target, inference)
         fit.step(chain, now, evidence, self.near.holds(shown))
         if evidence and now.does(Task.SKY):
-            self._count(now, self.claims.without_knots(evidence, tally.latents), shown)
+            evidence = self.claims.without_knots(evidence, tally.latents, tally.response)
+            self._count(now, evidence, shown)
         if now.does(Task.SPECTRA):
             learn_spectra(chain, shading=now.does(Task.SKY))
         elif now.does(Task.COLD) and self.model.parameters and self.model.atmosphere.adaptive:
@@ -217,90 +236,43 @@ class HotStart:
         if not now.does(Task.COLD):
             twins.align_frames(chain)
         if chain.united:
-            ends = twins.ends(chain)
-            tally.ends = MEMORY * tally.ends + ends
-            tally.agreement_sum += twins.agreement(ends) * now.does(Task.MAP)
+            tally.ends = MEMORY * tally.ends + twins.ends(chain)
+
+    def _probe(self, now: Round, fit: Fit, data: NDArray) -> Evidence:
+        """Run a round with probes and then without, keep their gains, and return the second."""
+        chain, tally, observed = self.chain, self.tally, self.observed
+        last = Evidence(*tally.last_evidence)
+        probes = Probes.near_threshold(last, observed.grid, self.census.fitted(), self.seed)
+        fit.show(chain, now, data)
+        score = fit.aside(chain, now, data + probes.light(observed, chain.target.frames())).score
+        fit.run(chain, now, data)
+        evidence = chain.target.evidence()
+        tally.gains = probes.gains(evidence._replace(score=score - evidence.score))
+        return evidence
 
     def _count(self, now: Round, evidence: Evidence, shown: NDArray) -> None:
         """Add a round, in which these sources were `shown`, to the map and the means."""
         tally = self.tally
+        tally.last_evidence = np.array(evidence)
         if now.does(Task.MAP):
             tally.count += 1
-            tally.evidence_sum = tally.evidence_sum + np.array(evidence)
-            tally.sky_sum = tally.sky_sum + render(shown, self.observed.grid.side)
+            tally.evidence_sum = tally.evidence_sum + tally.last_evidence
+            tally.source_sums = tally.source_sums + shown
         if now.does(Task.MEAN):
             self.chain.add_to_mean()
             tally.snapshots += 1
         if now.does(Task.SOURCES):
-            self._revise(evidence, self._least)
-
-    def _revise(self, evidence: Evidence, least: float) -> bool:
-        """Drop the sources that have faded, and add peaks above `least`. Return whether any."""
-        tally, grid, near = self.tally, self.observed.grid, self.near
-        found = snr_maps(evidence, grid, stars=tally.sources)
-        keep, new = sources.revise(tally.sources, found, grid, self.inference.inner_radius, least)
-        new = new[~near.holds(new) & self.claims.leave(new, tally.latents)]
-        tally.revise(keep | near.holds(tally.sources), new)
-        return len(new) > 0
-
-    def _is_restless(self) -> bool:
-        """Whether a listed parameter is still on its way, or its score is noisy."""
-        moments = (total / self.tally.measured for total in self.tally.moments.values())
-        return any(np.mean(m[1] - m[0] ** 2) > RESTLESS**2 * np.mean(m[0] ** 2) for m in moments)
-
-    def _after_map(self, plan: list[Round]) -> int:
-        """The number of the next round. Faint sources and restless parameters need more."""
-        if restless := self._is_restless():
-            self.tally.measure_anew()
-        self.tally.lingers = restless
-        return self.tally.round if self._add_faint_sources() or restless else len(plan)
-
-    def _add_faint_sources(self) -> bool:
-        """Add the peaks of the finished map. Return whether there are any."""
-        evidence = Evidence(*self.tally.evidence_sum / self.tally.count)
-        if added := self._revise(evidence, sources.MEASURE_ABOVE):
-            # The wavefronts so far mimic these sources, and would take their light.
-            self.chain.clear_totals()
-            self.tally.snapshots = 0
-        return added
+            last = self.plan()[tally.round + 1].does(Task.MAP)
+            self.census.revise(evidence, shown, cold=now.beta == 1, last=last)
 
     def _start_map_again(self) -> bool:
-        """Clear the sums if a bright source has outgrown its peak in the map. Return whether so.
-
-        The static aberration can mimic nearly all of a source, which then enters late and faint.
-        """
-        tally, contrast = self.tally, self.tally.sources[:, 2]
-        evidence = Evidence(*tally.evidence_sum / tally.count)
-        found = snr_maps(evidence, self.observed.grid, stars=tally.sources)
-        snr = contrast / sources.at_sources(found.error, tally.sources)
-        shown = found.including(tally.sky_sum / tally.count, self.observed.grid)
-        growing = (snr > BRIGHT) & (snr > GROWTH * sources.at_sources(shown, tally.sources))
-        if tally.remakes == MOST_REMAKES or not growing.any():
-            return False
-        tally.remakes += 1
-        tally.revise((snr > self._least) | self.near.holds(tally.sources), np.zeros((0, 3)))
-        tally.clear_sums()
-        self.chain.clear_totals()
-        return True
-
-    def _run(self, now: Round, fit: Fit, data: NDArray) -> None:
-        """Run the chain; if the steps prove too long, go back, shorten and damp them."""
-        chain, tally, target = self.chain, self.tally, self.chain.target
-        before, last = chain.snapshot(), tally.chi2
-        while tally.size > 0.05:
-            fit.show(chain, now, data)
-            chain.information = target.information()
-            with np.errstate(all="ignore"):
-                tally.chi2 = chain.run(now, tally.size)
-                moving, static = chain.temperatures()
-            # Static heat that outlasts short steps is what a change of the model has set free.
-            calm = static < TOO_WARM or (tally.size < SHORT_STEP and tally.chi2 < 1.5 * last)
-            if calm and moving < TOO_WARM and np.isfinite(tally.chi2):
-                tally.size = min(1.04 * tally.size, 1.0)
-                return
-            chain.restore(before)
-            tally.size, now = 0.8 * tally.size, now._replace(friction=max(2 * now.friction, 0.05))
-        raise InferenceError("the search for the wavefront diverged")
+        """Clear the sums if the map is unsettled. Return whether so."""
+        tally = self.tally
+        if again := tally.remakes < MOST_REMAKES and self.census.reopen():
+            tally.remakes += 1
+            tally.clear_sums()
+            self.chain.clear_totals()
+        return again
 
     def state(self) -> State:
         """Everything needed to go on, from all ranks."""
@@ -335,18 +307,25 @@ class HotStart:
         """The outcome of a finished schedule, on every rank."""
         chain, tally, cells = self.chain, self.tally, self.chain.grid.pupil
         moving = [hartley(chunk.moving.total / tally.snapshots) for chunk in chain.chunks]
+        evidence, shown = self.census.mapped()
+        agreement = self.agreement if self.testable else twins.Agreement(np.nan, np.nan)
         assert tally.pilot
         return Start(
             moving=np.array(chain.team.gather(moving)),
             static=hartley(chain.static.total / tally.snapshots),
             moving_power=chain.moving_power,
             static_power=chain.static_power,
+            shading_power=chain.shading_power,
             transmission=np.exp(chain.shading.total[:cells, :cells] / tally.snapshots),
-            sources=tally.source_sums[:, :3] / tally.source_sums[:, 3:],
-            evidence=tally.evidence_sum / tally.count,
-            sky=tally.sky_sum / tally.count,
-            agreement=tally.agreement_sum / tally.count if self.testable else np.nan,
-            found=self._agrees(FOUND_IF_FAINT if self._faint else FOUND),
+            sources=self.census.measured(),
+            evidence=np.array(evidence),
+            sky=render(shown, self.observed.grid.side),
+            response=tally.response,
+            starlight=tally.starlight,
+            doubt=self.census.doubt(),
+            agreement=agreement.value,
+            chance=agreement.chance,
+            found=not self.testable or (agreement.found and not self._is_lost()),
             attempts=tally.attempt + 1,
             pilot=tally.pilot,
             near=self.near,

@@ -96,7 +96,9 @@ class Chain:
         shared = shared[: now.does(Task.STATIC) + now.does(Task.SKY)]
         for oscillator, power in shared:
             oscillator.start(*scales(power, grid.frames * information))
-        for _ in range(now.steps):
+        for step in range(now.steps):
+            if step == now.settling:
+                target.forget()
             target.shade(self.shading.field)
             force = self.team.sum(self.team.map(advance, self.chunks))
             for (oscillator, _), pull in zip(shared, (force.static, force.shading), strict=False):

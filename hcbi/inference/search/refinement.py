@@ -54,16 +54,19 @@ def resampled(pupils: NDArray, old: Grid, new: Grid) -> NDArray:
 def coarse_beams(
     wavenumbers: tuple[float, ...], table: NDArray, fine: Grid, coarse: Grid
 ) -> tuple[tuple[float, ...], NDArray]:
-    """Beams on the coarse pupil, with one for all colours of the stated band.
+    """Beams on the coarse pupil, with half as many for the stated band, and at least one.
 
     `table` holds their amplitudes and their offsets, (2, beam, y, x).
     """
-    (band, others), zoom = np.split(table, [fine.colours], 1), fine.screen / coarse.screen
-    weights = np.sum(band[0] ** 2, (1, 2))
-    merged = np.linalg.norm(band[0], axis=0), np.average(band[1], 0, weights)
-    amplitudes, offsets = np.concatenate([np.array(merged)[:, None], others], 1)
+    zoom, weights = fine.screen / coarse.screen, np.sum(table[0] ** 2, (1, 2))
+    groups = np.array_split(np.arange(fine.colours), max(fine.colours // 2, 1))
+    groups += [np.array([beam]) for beam in range(fine.colours, len(wavenumbers))]
+    weights = weights + np.finfo(float).tiny
+    lengths = [np.average(np.reciprocal(wavenumbers)[g], weights=weights[g]) for g in groups]
+    amplitudes = np.array([np.linalg.norm(table[0, g], axis=0) for g in groups])
+    offsets = np.array([np.average(table[1, g], 0, weights[g]) for g in groups])
     # The stated aperture is drawn anew, since its edges are too sharp to be interpolated.
     shares = np.tensordot(amplitudes, fine.aperture)[:, None, None]
     rest = zoom * resampled(amplitudes - shares * fine.aperture, fine, coarse)
     table = np.array([shares * coarse.aperture + rest, resampled(offsets, fine, coarse)])
-    return (1.0, *wavenumbers[fine.colours :]), table
+    return tuple(np.reciprocal(lengths).tolist()), table

@@ -3,6 +3,8 @@
 Sources are rows of (dx, dy, contrast), with offsets from the star in pixels.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -21,19 +23,34 @@ MOST_SOURCES = 100
 BROAD_SIGMA = 5.0  # λ/D
 
 
-def thresholds(guess: Guess) -> tuple[float, float]:
-    """The S/N for a source to enter the model: in the mean frame, and later in the score.
+class Thresholds(NamedTuple):
+    """The S/N for a source to enter the model.
 
     A false source can take a static speckle's place and then look ever more significant, so only
-    unmistakable ones enter. But in long exposures the static aberration mimics whatever is late.
+    unmistakable ones enter from the `mean` frame, or from the score for `sure`. Fainter ones wait
+    for a cold score, and enter on `trial`. Only those stay that earn the S/N `kept`.
     """
-    return (4.4, 4.5) if guess.blurred else (10.0, 8.0)
+
+    mean: float = 10.0
+    sure: float = 8.0
+    trial: float = 3.0
+    kept: float = 5.0
+
+    @classmethod
+    def of(cls, guess: Guess) -> "Thresholds":
+        """In long exposures the static aberration mimics whatever is late."""
+        return cls(4.4, *[MEASURE_ABOVE] * 3) if guess.blurred else cls()
 
 
 def at_sources(image: NDArray, sources: NDArray) -> NDArray:
     """A smooth image's values at the sources."""
     places = sources.T[1::-1] + len(image) // 2
     return ndimage.map_coordinates(image, places, order=1, mode="nearest")
+
+
+def at_peaks(image: NDArray, sources: NDArray) -> NDArray:
+    """The values at the sources of an image that is as sharp as the PSF."""
+    return ndimage.map_coordinates(image, sources.T[1::-1] + len(image) // 2, mode="nearest")
 
 
 def revise(
@@ -80,9 +97,9 @@ def plain_sources(observed: Observed, guess: Guess, inner_radius: float, least: 
         cubes = (x[None] for x in (psf, precision * residual, precision))
         evidence = Evidence(*weigh(convolution, *cubes))
         if len(sources):
-            sources = _stepped(sources, evidence, psf, grid)
+            sources = stepped(sources, render(sources, grid.side), evidence, psf[None], grid)
         stars = np.vstack([guess.stars, sources])
-        found = snr_maps(evidence, grid, absorbed=False, stars=stars)
+        found = snr_maps(evidence, grid, stars=stars)
         keep, new = revise(sources, found, grid, inner_radius, trial)
         distance = np.linalg.norm(new[:, None, :2] - guess.stars[:, :2], axis=-1)
         new = new[(distance > 2 * grid.instrument.sampling).all(1)]
@@ -92,12 +109,18 @@ def plain_sources(observed: Observed, guess: Guess, inner_radius: float, least: 
     )
 
 
-def _stepped(sources: NDArray, evidence: Evidence, psf: NDArray, grid: Grid) -> NDArray:
+def stepped(
+    sources: NDArray, shown: NDArray, evidence: Evidence, stars: NDArray, grid: Grid, steps: int = 1
+) -> NDArray:
+    """The sources after Newton `steps` on the `evidence` that was left by the `shown` image.
+
+    `stars` are some of the PSFs, (time, y, x).
+    """
+    if not len(sources):
+        return sources
     # A halo that is not quite the guessed one would otherwise pull on every source.
     broad = ndimage.gaussian_filter(evidence.score, BROAD_SIGMA * grid.instrument.sampling)
     evidence, rows = evidence._replace(score=evidence.score - broad), make_sources(sources)
-    energy = sky_energy(evidence, psf[None], render(sources, grid.side))
-    step = best_latents(energy @ Render(len(sources), grid.side) @ rows, {}, directions=10)[
-        "sources"
-    ]
+    energy = sky_energy(evidence, stars, shown) @ Render(len(sources), grid.side) @ rows
+    step = best_latents(energy, {}, steps=steps, directions=10)["sources"]
     return evaluate(rows, {"sources": step.clip(-0.6, 0.6)})

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from hcbi.inference.calibrator import Near
 from hcbi.inference.search.pilot import Pilot
+from hcbi.inference.search.response import FIRST_RESPONSE
+from hcbi.inference.search.trials import Trials
 from hcbi.inference.signature import Signature
 from hcbi.model.operators import Latents
 
@@ -23,24 +25,31 @@ class Tally:
         Of all parts but the screens and the sources: their values, their paces and last steps.
     sources, pace, growth : ndarray
         Rows of (dx, dy, contrast); each one's pace; and the last step of its contrast.
+    trials : Trials
     attempt, remakes, round : int
         The search that is under way, how often the map was begun again, and the next round.
     melts, thawed : int
         How often stray frames were drawn anew, and the round by which the last have settled.
-    lingers : bool
-        Whether the last rounds are to be run, for a restless parameter.
     size, chi2 : float
         The length of the chain's steps, and its last χ² per pixel.
     ends : ndarray
         A running mean of the phases where chunks meet.
     pilot : Pilot or None
-    count, agreement_sum, evidence_sum, sky_sum
+    gains : ndarray
+        What `Probes.gains` has measured.
+    response : ndarray or float
+        The share of a companion's score that the wavefront leaves, (y, x).
+    starlight : ndarray or None
+        The mean frame of the star alone, when that was measured.
+    last_evidence : ndarray
+        That of the round before.
+    count, evidence_sum, source_sums
         Sums over the rounds that make the map.
     snapshots : int
         The number of terms in the chain's totals.
-    measured, latent_sums, moments, source_sums
+    measured, latent_sums, moments
         Sums over the rounds that measure; `moments` are those of the listed parameters and their
-        squares. Each source has its own total weight in a fourth column.
+        squares.
     earlier : dict of ndarray
         The parameters' means before they were measured anew.
     """
@@ -52,39 +61,38 @@ class Tally:
     sources: NDArray = field(default_factory=lambda: np.zeros((0, 3)))
     pace: NDArray = field(default_factory=lambda: np.zeros(0))
     growth: NDArray = field(default_factory=lambda: np.zeros(0))
+    trials: Trials = Trials()
     attempt: int = 0
     remakes: int = 0
     round: int = 0
     melts: int = 0
     thawed: int = 0
-    lingers: bool = False
     size: float = 1.0
     chi2: float = np.nan
     ends: Any = 0.0
     pilot: Pilot | None = None
     count: int = 0
-    agreement_sum: float = 0.0
+    gains: NDArray = field(default_factory=lambda: np.zeros((0, 3)))
+    response: Any = FIRST_RESPONSE
+    starlight: NDArray | None = None
+    last_evidence: Any = 0.0
     evidence_sum: Any = 0.0
-    sky_sum: Any = 0.0
     snapshots: int = 0
     measured: int = 0
     latent_sums: Latents = field(default_factory=dict)
     moments: dict[str, NDArray] = field(default_factory=dict)
     earlier: dict[str, NDArray] = field(default_factory=dict)
-    source_sums: NDArray = field(default_factory=lambda: np.zeros((0, 4)))
+    source_sums: Any = 0.0
 
-    def revise(self, keep: NDArray[np.bool_], new: NDArray) -> None:
-        """Keep these sources, and add the new."""
+    def revise(self, keep: NDArray[np.bool_], new: NDArray, heights: ArrayLike = np.inf) -> None:
+        """Keep these sources, and add the new. Those with finite `heights` are on trial."""
+        self.trials = self.trials.revised(keep, np.broadcast_to(heights, len(new)))
         self.sources = np.vstack([self.sources[keep], new])
         self.pace = np.append(self.pace[keep], np.zeros(len(new)))
         self.growth = np.append(self.growth[keep], np.zeros(len(new)))
-        self.source_sums = np.vstack([self.source_sums[keep], np.zeros((len(new), 4))])
 
     def measure(self, parameters: dict[str, NDArray]) -> None:
-        """Add the present latents, sources and values of the `parameters` to their sums."""
-        # A source that entered late is still growing at first, so later rounds count for more.
-        weight = self.measured + 1
-        self.source_sums += weight * np.column_stack([self.sources, np.ones(len(self.sources))])
+        """Add the present latents and values of the `parameters` to their sums."""
         self.latent_sums = {k: self.latent_sums.get(k, 0) + x for k, x in self.latents.items()}
         for name, values in parameters.items():
             self.moments[name] = self.moments.get(name, 0) + np.array([values, values**2])
@@ -98,7 +106,7 @@ class Tally:
     def clear_sums(self) -> None:
         """Forget the map, and all that came after it was begun."""
         self.count = self.snapshots = 0
-        self.agreement_sum = self.evidence_sum = self.sky_sum = self.source_sums[:] = 0.0
+        self.evidence_sum = self.source_sums = 0.0
         self.measure_anew()
         self.earlier = {}
 
@@ -111,16 +119,19 @@ class Start:
     ----------
     moving, static : ndarray
         Hartley modes of the phases in rad, (chunk, frequency, ky, kx) and (ky, kx).
-    moving_power, static_power : ndarray
-        Their prior variances.
+    moving_power, static_power, shading_power : ndarray
+        Their prior variances, and the shading's.
     transmission : ndarray, (y, x)
         The shading's factor on the aperture.
     sources : ndarray
         Rows of (dx, dy, contrast).
     evidence, sky : ndarray
         The `Evidence` of the map, and the image of the sources that it is the residual of.
-    agreement : float
-        NaN if the chunks have nothing to agree on.
+    response, doubt : ndarray, (y, x)
+        The share of a companion's score that is left, and a factor on the noise at trial sources.
+    starlight : ndarray, (y, x)
+    agreement, chance : float
+        As in `Agreement`. NaN if the chunks have nothing to agree on.
     found : bool
     attempts : int
     pilot : Pilot
@@ -142,6 +153,7 @@ class Start:
     sources: NDArray
     evidence: NDArray
     sky: NDArray
+    response: NDArray
     agreement: float
     found: bool
     attempts: int
@@ -151,3 +163,7 @@ class Start:
     latents: Latents = field(default_factory=dict)
     scatter: dict[str, NDArray] = field(default_factory=dict)
     draws: float = np.inf
+    shading_power: NDArray | None = None
+    starlight: NDArray | None = None
+    chance: float = np.nan
+    doubt: NDArray | float = 1.0

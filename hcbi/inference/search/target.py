@@ -41,7 +41,6 @@ T = TypeVar("T")
 SKETCHED, PROBES = 8, 6
 #: A margin on a single mode's information, and the power of the sky's width that is another.
 PINNED, WIDE = 1.3, 0.4
-BLOCK = 8
 HELD = ("sky", "floor", "alpha", "jitter_x", "jitter_y")
 
 
@@ -161,7 +160,7 @@ class Target:
         def expose(chunk: _Chunk, span: slice) -> None:
             psf, scale = chunk.psf if own is None else own[span], self._brightness[span, None, None]
             chunk.star = f4(self.flux) * scale * psf
-            chunk.light = scale * self._convolved(psf, self._transfer) + floor(span)
+            chunk.light = scale * self.convolution(psf, self._transfer) + floor(span)
             chunk.data, chunk.weight = self._data[span], self.observed.weight[span]
 
         def balance(chunk: _Chunk, span: slice) -> NDArray:
@@ -213,14 +212,6 @@ class Target:
     def _fused(self, inputs: dict[str, NDArray]) -> FusedPsf:
         spaces = ift.makeDomain({name: domain(*values.shape) for name, values in inputs.items()})
         return FusedPsf(self.grid, self.wavenumbers, spaces, map)
-
-    def _convolved(self, frames: NDArray, transfer: NDArray) -> NDArray:
-        out, convolution = np.empty_like(frames), self.convolution
-        for t in range(0, len(frames), BLOCK):
-            out[t : t + BLOCK] = convolution.frames(
-                convolution.spectrum(frames[t : t + BLOCK]) * transfer
-            )
-        return out
 
     def _psfs(self) -> ift.Operator:
         """The model's PSFs at the phases that were looked at, of its telescope's latents."""
@@ -278,7 +269,7 @@ class Target:
                 data=chunk.data,
                 weight=chunk.weight,
                 light=chunk.light - scale * blur(chunk.psf),
-                slope=self._convolved(slope, self._transfer.conj()) - blur(slope, adjoint=True),
+                slope=self.convolution(slope, self._transfer.conj()) - blur(slope, adjoint=True),
                 flux=self._scale[span],
                 jitter=jitter[span],
             )
@@ -298,6 +289,12 @@ class Target:
         return Force(
             pull.chi2, *(np.pad(x, margin).astype(f4) for x in (pull.offsets.sum(0), shading))
         )
+
+    def forget(self) -> None:
+        """Begin the mean scores anew."""
+        for chunk in self._chunks.values():
+            chunk.stretch.forget()
+            chunk.table[:] = 0
 
     def information(self) -> NDArray:
         """One frame's curvature for each mode of the phase, (ky, kx), in rad⁻², to scale steps by.
@@ -354,6 +351,47 @@ class Target:
         """What the frames say of the sky and the floor."""
         sums = self._each(lambda chunk, _: weigh(self.convolution, chunk.star, *self._score(chunk)))
         return Evidence(*self.team.sum(sums))
+
+    def frames(self) -> NDArray:
+        """The light of the last `look`, (time, y, x), on every rank."""
+        return self._whole("light")
+
+    def unmimicked(self) -> NDArray:
+        """The share of a companion's information that no static speckle can take, (y, x).
+
+        A new static speckle beats with the field that is there. Where that field stands still, it
+        adds steady light, just as a companion does. This is for one colour and one speckle alone.
+        """
+        grid, middle = self.grid, self.grid.side // 2
+        matrix = grid.fourier_matrix(1.0, 1.0, np.arange(grid.side) - middle).astype("c8")
+        aperture = (np.linalg.norm(self.table[0], axis=0) * self._shade).astype(f4)
+        offset = np.average(self.table[1], 0, np.sum(self.table[0] ** 2, (1, 2))).astype(f4)
+
+        def sums(chunk: _Chunk, _: slice) -> NDArray:
+            total = np.zeros((4, grid.side, grid.side), complex)
+            for phase, light, weight in zip(chunk.phase, chunk.light, chunk.weight, strict=True):
+                wave = aperture * (np.cos(phase + offset) + 1j * np.sin(phase + offset))
+                field = matrix @ wave @ matrix.T
+                core, precision = field[middle, middle], weight / (abs(light) + grid.read_variance)
+                beat, steady = field * core.conj(), abs(core) ** 2
+                weighted = precision * beat
+                total += (
+                    precision * steady**2,
+                    weighted * steady,
+                    weighted * beat.conj(),
+                    weighted * beat,
+                )
+            return total
+
+        sigma = (0, *[0.7 * grid.core_sigma] * 2)
+        own, shared, power, square = ndimage.gaussian_filter(self.team.sum(self._each(sums)), sigma)
+        taken = 2 * (power * abs(shared) ** 2 - square.conj() * shared**2).real
+        return 1 - taken / (own.real * (abs(power) ** 2 - abs(square) ** 2) + 1e-300)
+
+    def starlight(self) -> NDArray:
+        """The mean frame of the star alone, (y, x), blurred as a matched filter does."""
+        total = self.team.sum(self._each(lambda chunk, _: chunk.star.sum(0, dtype=float)))
+        return ndimage.gaussian_filter(total / self.grid.frames, 0.7 * self.grid.core_sigma)
 
     def stars(self) -> NDArray:
         """A few frames of the star alone, (time, y, x)."""

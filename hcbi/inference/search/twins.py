@@ -5,10 +5,14 @@ Since the likelihood cannot tell, frames can be turned over at no cost; the even
 static aberration, which all must share, says which.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from hcbi.assumptions import ABOVE_CHANCE, WHOLE
 from hcbi.inference.search.langevin import Chain, Chunk
 from hcbi.inference.search.oscillator import transform
 from hcbi.model.atmosphere import hartley
@@ -17,6 +21,15 @@ from hcbi.model.grid import Grid
 LEAST_EVIDENCE = 6.0  # (static even phase / moving phase)², summed over modes
 #: A stray frame lacks this share of the even static phase, at this S/N.
 STRAY, STRAY_SIGMAS = 0.35, 2.0
+#: The symmetries of a square, (..., y, x), but for the half turn, which relates the twins.
+TURNS: tuple[Callable[[NDArray], NDArray], ...] = (
+    lambda x: x[..., ::-1],
+    lambda x: x[..., ::-1, :],
+    lambda x: x.mT,
+    lambda x: x.mT[..., ::-1],
+    lambda x: x.mT[..., ::-1, :],
+    lambda x: x.mT[..., ::-1, ::-1],
+)
 
 
 def twin(screen: NDArray, grid: Grid) -> NDArray:
@@ -114,13 +127,46 @@ def ends(chain: Chain) -> NDArray:
     return np.stack(team.gather(team.map(of, chain.chunks)), 1)
 
 
-def agreement(ends: NDArray) -> float:
+class Agreement(NamedTuple):
     """How well neighbouring chunks agree on the moving phase where they meet, from 0 to 1.
 
-    They never see each other's frames or moving phase, so they agree only through the truth: this
-    is about the square of their correlation with it. It allows for the phase's own change from
-    frame to frame.
+    They never see each other's frames or moving phase, so they agree only through the truth: the
+    `value` is about the square of their correlation with it. It allows for the phase's own change
+    from frame to frame. By `chance` it stays below this, as ends that do not meet show.
     """
-    first, second, penultimate, last = ends / (np.linalg.norm(ends, axis=-1)[..., None] + 1e-30)
-    within = np.mean([(first * second).sum(1), (penultimate * last).sum(1)])
-    return float(np.mean((last[:-1] * first[1:]).sum(1)) / max(within, 0.1))
+
+    value: float
+    chance: float
+
+    @classmethod
+    def of(cls, ends: NDArray, grid: Grid) -> "Agreement":
+        """From `ends`, or a mean of them."""
+        ends = ends.reshape(4, -1, grid.screen, grid.screen)[..., : grid.pupil, : grid.pupil]
+        first, second, penultimate, last = ends / (
+            np.linalg.norm(ends, axis=(2, 3), keepdims=True) + 1e-30
+        )
+        within = max(float(np.sum(first * second + penultimate * last)) / 2 / len(first), 0.1)
+        meeting, others = np.eye(len(first), k=1, dtype=bool), ~np.eye(len(first), dtype=bool)
+
+        def products(a: NDArray, b: NDArray) -> NDArray:
+            return np.tensordot(a, b, ((1, 2), (1, 2))) / within
+
+        def apart(turn: Callable[[NDArray], NDArray]) -> NDArray:
+            same = (products(x, turn(x))[np.triu(others)] for x in (first, last))
+            return np.concatenate([products(last, turn(first))[others & ~meeting], *same])
+
+        # Two chunks have few such pairs. Turned or mirrored, they give more of the same scatter.
+        turned = [apart(turn) for turn in TURNS]
+        scatter = np.sqrt(np.mean(np.square(turned)) / meeting.sum())
+        chance = max(apart(np.asarray).mean(), 0) + ABOVE_CHANCE * scatter
+        return cls(float(products(last, first)[meeting].mean()), float(chance))
+
+    @property
+    def whole(self) -> bool:
+        """Whether the wavefront is wholly found."""
+        return self.value >= WHOLE
+
+    @property
+    def found(self) -> bool:
+        """Whether it is found at least in part."""
+        return self.whole or self.value > self.chance

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from hcbi.assumptions import FASTEST_WIND
 from hcbi.inference.search.langevin import Chain
 from hcbi.model.fused.kernels import kernel
 from hcbi.model.grid import Grid
 
-#: The speeds that are tried, in pupil cells per frame.
-SPEEDS = np.linspace(-0.55, 0.55, 111)
-LAYERS, LAYER_SIGNIFICANCE, LAYER_GAIN = 5, 4.0, 10.0
+#: Neighbouring speeds differ by so many pupil cells in a chunk's time. No more than so many are
+#: tried in each direction.
+SPEED_STEP, MOST_SPEEDS = 1.5, 70
+LAYERS, LAYER_SIGNIFICANCE, LAYER_GAIN = 5, 4.0, 30.0
 OVER_RELAXATION, SMOOTHING = 1.5, (0.5, 1.2, 1.2)
 
 
@@ -74,12 +76,19 @@ def _sum_over_planes(rows: NDArray, ky: NDArray, kx: NDArray, speeds: NDArray) -
     period, out = rows.shape[1], np.zeros((len(speeds), len(speeds)), np.float32)
     for k in range(len(rows)):
         row = np.concatenate((rows[k], rows[k], rows[k]))
-        across = (kx[k] * period * speeds).astype(np.float32)
+        across = (kx[k] * speeds % 1 * period).astype(np.float32)
         for y in range(len(speeds)):
-            start = np.float32(ky[k] * speeds[y] % 1 * period + period + 0.5)
+            start = np.float32(ky[k] * speeds[y] % 1 * period + 0.5)
             for x in range(len(speeds)):
                 out[y, x] += row[np.uint32(start + across[x])]
     return out
+
+
+def _speeds(grid: Grid) -> NDArray:
+    """The components of the wind that are tried, in pupil cells per frame."""
+    fastest = FASTEST_WIND * grid.instrument.frame_time / grid.pitch
+    count = int(np.clip(fastest * grid.period / SPEED_STEP, 10, MOST_SPEEDS))
+    return np.linspace(-fastest, fastest, 2 * count + 1)
 
 
 def _layers(grid: Grid, score: NDArray, information: NDArray) -> NDArray:
@@ -87,19 +96,20 @@ def _layers(grid: Grid, score: NDArray, information: NDArray) -> NDArray:
 
     A whole plane shows long before any of its modes does.
     """
-    k = np.fft.fftfreq(grid.screen)
+    k, speeds = np.fft.fftfreq(grid.screen), _speeds(grid)
     ky, kx = np.meshgrid(k, k, indexing="ij")
     used = (grid.cycles > 0.1 * grid.cells) & (grid.cycles < 0.52 * grid.cells) & (kx > 0)
     rows = (ndimage.gaussian_filter1d(x[:, used].T, 0.6, mode="wrap") for x in (score, information))
     total, variance = (
-        _sum_over_planes(np.ascontiguousarray(r), ky[used], kx[used], SPEEDS) for r in rows
+        _sum_over_planes(np.ascontiguousarray(r), ky[used], kx[used], speeds) for r in rows
     )
     height = total / np.sqrt(variance + 1e-20)
-    height /= 1.48 * np.median(abs(height[25:-25, 25:-25])) + 1e-20
+    height *= np.hypot(speeds[:, None], speeds) <= speeds[-1]
+    height /= 1.48 * np.median(abs(height[height != 0])) + 1e-20
     peaks = (height == ndimage.maximum_filter(height, 5)) & (height > LAYER_SIGNIFICANCE)
     step, frequency = np.zeros_like(score), np.fft.fftfreq(grid.period)[:, None, None]
     for y, x in sorted(np.argwhere(peaks), key=lambda at: -height[*at])[:LAYERS]:
-        offset = frequency.astype(np.float32) - (ky * SPEEDS[y] + kx * SPEEDS[x]).astype(np.float32)
+        offset = frequency.astype(np.float32) - (ky * speeds[y] + kx * speeds[x]).astype(np.float32)
         bins = (offset - np.rint(offset)) * grid.period
         step += min(LAYER_GAIN * total[y, x] / variance[y, x], 1) * np.exp(
             -np.minimum(0.8 * bins**2, 30)

@@ -14,7 +14,7 @@ from hcbi.inference.problem import Problem
 from hcbi.inference.search.tally import Start
 from hcbi.inference.variational import mgvi
 from hcbi.inference.variational.preconditioner import metric_diagonal, phase_information
-from hcbi.inference.variational.summary import marginal_deviations, summarise
+from hcbi.inference.variational.summary import is_of_sky, marginal_deviations, summarise
 from hcbi.model import Model, ShiftedPoisson, make_screen, make_static_screen
 from hcbi.model.atmosphere import from_modes
 from hcbi.model.auxiliary import fade
@@ -55,7 +55,7 @@ def settled(problem: Problem, start: Start) -> tuple[Problem, Latents]:
 
 def measured_by(start: Start, model: Model) -> frozenset[str]:
     """The latents that the chain's many wavefronts have measured better than a few samples can."""
-    measured = frozenset(start.latents) | keys(model.alpha)
+    measured = frozenset(start.latents) | keys(model.alpha) | {"sources"}
     return measured - keys(model.jitter_x, model.jitter_y) - {"star"}
 
 
@@ -97,8 +97,14 @@ class Posterior:
             else:
                 posterior = summarise(problem, samples, latents, frames, noise, team)
                 if inference.scheme != "map":
+                    # After a search, the map's measured noise gives the sky's.
+                    listed = {
+                        name: part
+                        for name, part in model.parameters.items()
+                        if not (inference.searches and is_of_sky(model, name))
+                    }
                     posterior |= marginal_deviations(
-                        model, likelihood, samples.mean, latents, diagonal, team
+                        listed, likelihood, samples.mean, latents, diagonal, team
                     )
                 state["posterior"] = posterior
                 chi2.append(np.nanmean(posterior["chi2"]))

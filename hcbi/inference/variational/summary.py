@@ -4,11 +4,9 @@ from typing import Any
 
 import nifty8 as ift
 import numpy as np
-from astropy.table import Table
 from numpy.typing import NDArray
 
 from hcbi._runtime.mpi import Team
-from hcbi._runtime.storage import FORMAT_VERSION
 from hcbi.frames import Sequence
 from hcbi.inference.newton import Hamiltonian, inverse, solve
 from hcbi.inference.problem import Problem
@@ -54,15 +52,11 @@ def summarise(
     def describe(sample: ift.MultiField) -> dict[str, Any]:
         latents = held | sample.val
         value = {name: evaluate(part, latents) for name, part in parts.items()}
-        rows = [evaluate(part, latents) for part in (model.sources, own.sources) if part]
-        sources, light = np.vstack([np.zeros((0, 3)), *rows]), evaluate(frames, latents)
-        images = (evaluate(part, latents) for part in (own.star, own.extended) if part)
-        diffuse, point = sum(images, np.zeros(centre.shape)), centre * (own.star is None)
-        star = evaluate(model.flux, latents).reshape(1)
+        light, (sources, diffuse) = evaluate(frames, latents), _parts_of_sky(model, latents)
+        star, point = evaluate(model.flux, latents).reshape(1), centre * (own.star is None)
         jitter = np.column_stack([value["jitter_x"], value["jitter_y"]])
-        pixels = value["sky"] / star - diffuse - render(sources, grid.side)
         quantities = {name: evaluate(part, latents) for name, part in listed.items()} | {
-            "object": _on_sequence(pixels, diffuse, sources, grid.instrument.pixel_scale, sequence),
+            "object": object_of(model, latents, sequence),
             "companions": value["sky"] / star - diffuse - point,
             "star": star,
             "sources": sources,
@@ -92,62 +86,95 @@ def summarise(
     for name in spread:
         variance = np.maximum(means[f"{name}_std"] - means[name] ** 2, 0)
         means[f"{name}_std"] = np.sqrt(variance) if samples.number > 1 else variance + np.nan
+    for name in ("object", "phase"):
+        means[f"{name}_samples"] = np.array(team.gather([one[name] for one in local]), np.float32)
     return means
 
 
+def _parts_of_sky(model: Model, latents: Latents) -> tuple[NDArray, NDArray]:
+    """The point sources, as rows of (dx, dy, contrast), and the image of all diffuse light."""
+    own = model.object
+    rows = [evaluate(part, latents) for part in (model.sources, own.sources) if part]
+    images = (evaluate(part, latents) for part in (own.star, own.extended) if part)
+    return np.vstack([np.zeros((0, 3)), *rows]), sum(images, np.zeros(model.sky.target.shape))
+
+
+def object_of(model: Model, latents: Latents, sequence: Sequence) -> NDArray:
+    """The object in contrast, (y, x), on the sequence's grid."""
+    grid, (sources, diffuse) = model.grid, _parts_of_sky(model, latents)
+    sky = evaluate(model.sky, latents) / evaluate(model.flux, latents)
+    pixels = sky - diffuse - render(sources, grid.side)
+    return _on_sequence(pixels, diffuse, sources, grid.instrument.pixel_scale, sequence)
+
+
+def is_of_sky(model: Model, name: str) -> bool:
+    """Whether a listed parameter depends on nothing but the shape of the sky."""
+    return keys(model.parameters[name]) <= keys(model.sky) - {"star", "pixels"}
+
+
 def marginal_deviations(
-    model: Model,
+    parameters: dict[str, ift.Operator],
     likelihood: ift.Operator,
     mean: ift.MultiField,
     held: Latents,
     diagonal: Latents,
     team: Team,
 ) -> dict[str, NDArray]:
-    """Standard deviations of the listed parameters, from one solution with the metric for each.
+    """Standard deviations of `parameters`, from solutions with the metric; and their correlation.
 
-    A few samples give them only roughly. Parameters with many elements keep those of the samples.
+    A few samples would give them only roughly. Of many elements only some are solved for. They
+    scale the others' widths by the metric's `diagonal`, and no correlation is given.
     """
-    elements: list[tuple[str, int]] = []
-    for name, part in sorted(model.parameters.items(), key=lambda item: item[1].target.size):
-        if len(elements) + part.target.size <= MOST_SOLVED and keys(part) & set(mean.keys()):
-            elements += [(name, index) for index in range(part.target.size)]
-    mine, variances = [elements[n] for n in team.part(len(elements))], []
-    metric: Any = mine and Hamiltonian(likelihood)(ift.Linearization.make_var(mean, True)).metric
-    for name, index in mine:
-        part = model.parameters[name]
-        jacobian = part(ift.Linearization.make_var(filled(part.domain, held))).jac
-        one = np.reshape(np.arange(part.target.size) == index, part.target.shape) * 1.0
-        pulled = jacobian.adjoint(ift.makeField(part.target, np.array(one))).val
-        slope = ift.MultiField.union(
-            [0 * mean, ift.makeField(part.domain, pulled).extract_part(mean.domain)]
-        )
-        variances.append(slope.s_vdot(solve(metric, slope, inverse(diagonal, mean), SOLVING_STEPS)))
-    deviations = np.sqrt(team.gather(variances))
-    names = np.array([name for name, _ in elements])
-    return {
-        f"{LISTED}{name}_std": deviations[names == name].reshape(
-            model.parameters[name].target.shape
-        )
-        for name in set(names.tolist())
+    names = sorted(parameters)
+    elements = [(name, n) for name in names for n in range(parameters[name].target.size)]
+    if not elements:
+        return {}
+    jacobians = {
+        name: part(ift.Linearization.make_var(filled(part.domain, held))).jac
+        for name, part in parameters.items()
     }
 
+    def slope(name: str, index: int) -> ift.MultiField:
+        target = parameters[name].target
+        one = np.reshape(np.arange(target.size) == index, target.shape) * 1.0
+        pulled = jacobians[name].adjoint(ift.makeField(target, np.array(one)))
+        return ift.MultiField.union([0 * mean, pulled.extract_part(mean.domain)])
 
-def parameter_table(posterior: dict[str, NDArray], scatter: dict[str, NDArray]) -> Table:
-    """A row for each element of each of the model's parameters.
+    chosen = np.unique(np.linspace(0, len(elements) - 1, MOST_SOLVED).round().astype(int))
+    mine, rows = chosen[team.part(len(chosen))], []
+    metric: Any = (
+        len(mine) and Hamiltonian(likelihood)(ift.Linearization.make_var(mean, True)).metric
+    )
+    for number in mine:
+        solved = solve(metric, slope(*elements[number]), inverse(diagonal, mean), SOLVING_STEPS)
+        rows.append([solved.s_vdot(slope(*elements[other])) for other in chosen])
+    covariance = np.array(team.gather(rows), float)
+    deviations, result = np.sqrt(np.diag(covariance)), {}
+    if len(chosen) == len(elements):
+        scale = np.outer(deviations, deviations) + 1e-300
+        result["correlation"] = (covariance + covariance.T) / 2 / scale + np.diag(deviations == 0)
+    else:
+        rough = np.concatenate([_rough_width(jacobians[name], diagonal) for name in names])
+        solved_for, order = deviations, np.argsort(rough[chosen])
+        ratios = solved_for / (rough[chosen] + 1e-300)
+        deviations = rough * np.interp(rough, rough[chosen][order], ratios[order])
+        deviations[chosen] = solved_for
+    parts = np.split(deviations, np.cumsum([parameters[name].target.size for name in names]))
+    for name, part in zip(names, parts, strict=False):
+        result[f"{LISTED}{name}_std"] = part.reshape(parameters[name].target.shape)
+    return result
 
-    The `scatter` that the search has left in a parameter widens its standard deviation.
-    """
-    listed = sorted(name.removeprefix(LISTED) for name in posterior if name.startswith(LISTED))
-    rows = [
-        (name, index, *moments)
-        for name in listed
-        if (std := posterior.get(f"{LISTED}{name}_std")) is not None
-        for index, moments in enumerate(
-            np.broadcast(posterior[LISTED + name], np.hypot(std, scatter.get(name, 0)))
-        )
-    ]
-    names, kinds = ("name", "index", "mean", "std"), (str, int, float, float)
-    return Table(rows=rows or None, names=names, dtype=kinds, meta={"format": FORMAT_VERSION})
+
+def _rough_width(jacobian: ift.LinearOperator, diagonal: Latents) -> NDArray:
+    """Each element's standard deviation, if the metric were its diagonal."""
+    rng, spaces = np.random.default_rng(0), jacobian.domain
+
+    def draw() -> NDArray:
+        signs = {key: rng.choice((-1.0, 1.0), space.shape) for key, space in spaces.items()}
+        steps = {key: x / np.sqrt(diagonal.get(key, np.inf)) for key, x in signs.items()}
+        return jacobian(filled(spaces, steps)).val.ravel()
+
+    return np.sqrt(np.mean([draw() ** 2 for _ in range(64)], 0))
 
 
 def _periodogram(phase: NDArray, grid: Grid) -> NDArray:

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 from hcbi.model.grid import Grid
 
+BLOCK = 8
+
 
 class Convolution:
     """Fourier transforms between frames (..., y, x) and their padded spectra (..., ky, kx)."""
@@ -28,9 +30,16 @@ class Convolution:
         rows = spectrum[..., : self.side, :]
         return c2r(rows, axes=(-1,), lastsize=self.size, forward=False, inorm=2)[..., : self.side]
 
-    def transfer(self, sky: NDArray) -> NDArray[np.complex64]:
-        """What multiplies a PSF's spectrum to give the frame of `sky` that the pixels record."""
-        return self.spectrum(sky) * self._kernel
+    def __call__(self, frames: NDArray, transfer: NDArray) -> NDArray[np.float32]:
+        """Frames (time, y, x) under a `transfer`, a few at a time to stay in the cache."""
+        out = np.empty(frames.shape, np.float32)
+        for t in range(0, len(frames), BLOCK):
+            out[t : t + BLOCK] = self.frames(self.spectrum(frames[t : t + BLOCK]) * transfer)
+        return out
+
+    def transfer(self, sky: NDArray, *, pixels: bool = True) -> NDArray[np.complex64]:
+        """What multiplies a PSF's spectrum to give the frame of `sky`, as the `pixels` blur it."""
+        return self.spectrum(sky) * (self._kernel if pixels else self._kernel / abs(self._kernel))
 
     def transfer_adjoint(self, spectrum: NDArray[np.complex64]) -> NDArray[np.float32]:
         """From Σ conj(PSF spectrum) × residual spectrum to the gradient on the sky."""

@@ -128,6 +128,10 @@ class Stretch:
         chi2 = _gradient(screens, static, *fixed, sums, self._slopes)
         return Pull(chi2, *unfold_pupils(sums, self._grid.pupil))
 
+    def forget(self) -> None:
+        """Leave the calls so far out of `mean_slope`."""
+        self._slopes[:], self._calls = 0, 0
+
     def mean_slope(self) -> Array:
         """The energy's slope by the light, (time, y, x), averaged over all calls of `gradient`."""
         return unfold_frames(self._slopes, self._grid.side) / f4(self._calls)

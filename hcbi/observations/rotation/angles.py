@@ -1,6 +1,5 @@
 """The parallactic angle of every frame: from a file, from the headers, or from time and place."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from itertools import groupby
@@ -9,7 +8,6 @@ from typing import Any
 import erfa
 import numpy as np
 from astropy.coordinates import SkyCoord
-from astropy.time import Time
 from numpy.typing import NDArray
 
 from hcbi.errors import InputError
@@ -18,6 +16,7 @@ from hcbi.frames.files.stamps import DAY, card
 from hcbi.frames.recording import FrameFile, Recording
 from hcbi.frames.timeline import Rotation
 from hcbi.observations.rotation.angle_files import column_angles, number
+from hcbi.observations.rotation.epoch import as_mjd
 from hcbi.observations.rotation.pairing import paired
 
 
@@ -88,29 +87,16 @@ def _card(path: str, cube: Cube, keyword: str) -> Any:
 def _computed(recording: Recording, rotation: Rotation) -> NDArray[np.float64]:
     start, span, times = str(rotation.start), recording.span, recording.clock.times
     if start[0].isdigit():
-        origins = np.full(len(times), _mjd(start, "start"))
+        origins = np.full(len(times), as_mjd(start, "start"))
     else:
         firsts = [
-            _mjd(_card(file.path, recording.cubes(file)[0], start), f"{file.path}: {start}")
+            as_mjd(_card(file.path, recording.cubes(file)[0], start), f"{file.path}: {start}")
             for file in _files(recording)
         ]
         origins = np.repeat(firsts - times[recording.starts[:-1]] / DAY, np.diff(recording.starts))
     middles = origins + (times + recording.instrument.frame_time / 2) / DAY
     target, site = _place(str(rotation.target), "target"), _place(str(rotation.site), "site")
     return parallactic_angle(middles[span.start : span.stop], target, site)
-
-
-def _mjd(value: Any, name: str) -> float:
-    try:
-        if 15000 < number(value) < 100000:
-            return number(value)
-        # A date alone would be read as midnight.
-        if re.search(r"\d:\d", str(value)):
-            with warnings.catch_warnings(action="ignore", category=erfa.ErfaWarning):
-                return float(Time(value.strip().replace(" ", "T"), format="isot").mjd)
-    except ValueError:
-        pass
-    raise InputError(f"{name} must be a UTC like 2015-06-04T09:12:30 or an MJD, not {value!r}")
 
 
 def _place(text: str, name: str) -> SkyCoord:

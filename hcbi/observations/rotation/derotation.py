@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from hcbi.compare.regrid import regrid, sample
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import regrid, sample
 
 
 @dataclass(frozen=True)
