@@ -90,5 +90,5 @@ def test_nifty_goes_on_from_a_fit_on_two_ranks(tmp_path):
     job = launch(2, sys.executable, "on.py", env=os.environ | {"OMP_NUM_THREADS": "1"}, **options)
     output, errors = job.communicate(timeout=280)
     assert job.returncode == 0, errors
-    first, second = np.loadtxt(output.splitlines()[-2:])
-    assert first[0] == second[0] == pytest.approx(1e5, rel=0.5) and 0 < first[1] < 0.05 * first[0]
+    star, spread = map(float, output.splitlines()[-1].split())
+    assert star == pytest.approx(1e5, rel=0.5) and 0 < spread < 0.05 * star

@@ -18,6 +18,8 @@ from hcbi.model.operators import evaluate
 
 #: A finished map is unsettled if it has a new peak of so many sigma, or a source lacks half that.
 UNSETTLED = 6.0
+#: The last Newton step changes a fitted contrast by at most this share.
+LAST_STEP = 0.1
 
 
 @dataclass(frozen=True)
@@ -110,10 +112,15 @@ class Census:
         grid, (evidence, shown) = self.grid, self.mapped()
         found = self._snr_maps(evidence)
         keep, new = self._revised(shown, found, sources.MEASURE_ABOVE)
+        # A source that needed no trial stays, however well a static speckle could mimic it.
+        keep |= (sure := np.isinf(self.tally.trials.integral))
         rows, image = np.vstack([shown[keep], new]), render(shown, grid.side)
         marginal = evidence._replace(information=self.tally.response * evidence.information)
-        best = sources.stepped(rows, image, marginal, self.guess.psf[None], grid, steps=2)
+        best = sources.stepped(rows, image, marginal, self.guess.psf[None], grid, steps=2).copy()
+        # The chain has brought its sources to rest, and a low response must not throw them off.
+        rested = np.s_[: np.count_nonzero(keep), 2]
+        best[rested] = best[rested].clip(*np.outer([1 - LAST_STEP, 1 + LAST_STEP], rows[rested]))
         held, noise = self.near.holds(rows), sources.at_sources(found.error * self.doubt(), best)
-        return np.where(held[:, None], rows, best)[
-            held | (best[:, 2] > sources.MEASURE_ABOVE * noise)
-        ]
+        listed = held | (best[:, 2] > sources.MEASURE_ABOVE * noise)
+        listed[rested[0]] |= sure[keep]
+        return np.where(held[:, None], rows, best)[listed]
