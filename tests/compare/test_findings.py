@@ -3,8 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy.table import Table
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import stats
 
 from hcbi import Companion, InputError, Search, Settings, detect, inject
@@ -155,15 +153,15 @@ def test_the_contrast_curves_errors_cover_its_scatter():
     np.testing.assert_allclose(np.sqrt(np.mean(np.square(pulls), 0)), 1, atol=0.3)
 
 
-@given(st.integers(0, 200), st.floats(1.3, 3.0), st.floats(0, 6.28), st.floats(10, 40))
-@settings(max_examples=25, deadline=None, derandomize=True)
-def test_a_source_near_the_star_does_not_raise_its_own_noise(
-    noise_map, seed, radius, angle, height
-):
-    place = 15.8 * radius * np.exp(1j * angle)
-    plain, lit = (gaussian(noise_map(seed, sources)) for sources in ([], [(place, height)]))
-    errors = (sample(one.contrast_error, np.array([place]), order=0) for one in (lit, plain))
-    assert np.divide(*errors) < 1.6
+def test_a_source_near_the_star_does_not_raise_its_own_noise(noise_map):
+    rng, ratios = np.random.default_rng(0), []
+    for seed in range(80):
+        place = 15.8 * rng.uniform(1.3, 3) * np.exp(2j * np.pi * rng.uniform(size=1))
+        skies = (noise_map(seed, sources) for sources in ([(place, rng.uniform(10, 40))], []))
+        ratios.append(
+            np.divide(*(sample(gaussian(s).contrast_error, place, order=0) for s in skies))
+        )
+    assert np.median(ratios) < 1.05 and np.quantile(ratios, 0.95) < 1.6
 
 
 def test_the_usual_curve_is_five_sigma_far_out_and_students_near_the_star(noise_map):
