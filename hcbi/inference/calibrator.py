@@ -15,8 +15,7 @@ from scipy import linalg, ndimage
 
 from hcbi.assumptions import BRIGHT
 from hcbi.inference.newton import Hamiltonian, Quadratic, descend
-from hcbi.inference.search.evidence import Evidence, SnrMaps, snr_maps
-from hcbi.inference.search.sources import at_sources
+from hcbi.inference.search.evidence import Evidence, SnrMaps, at_sources, snr_maps
 from hcbi.model import Grid, Model
 from hcbi.model.mean_frame import TAPER, MeanFrame
 from hcbi.model.object import render_slopes

@@ -20,10 +20,9 @@ from hcbi.inference.absorption import Absorption, Continued, Linearised
 from hcbi.inference.observed import Observed, observe
 from hcbi.inference.problem import Problem
 from hcbi.inference.samples import Samples, draw_samples, parameter_table
-from hcbi.inference.search.evidence import Evidence, snr_maps
+from hcbi.inference.search.evidence import Evidence, at_sources, snr_maps
 from hcbi.inference.search.pilot import Pilot
 from hcbi.inference.search.response import Probes, response_map, without_halo
-from hcbi.inference.search.sources import at_sources
 from hcbi.inference.search.tally import Start
 from hcbi.inference.settings import FILES
 from hcbi.inference.signature import Signature
@@ -301,8 +300,10 @@ def gather_result(problem: Problem, state: State, seed: int) -> Reconstruction:
     signature = start.signature if start else Signature.none(problem.observed)
     observed = signature.removed_from(problem.observed)
     tested = start and not np.isnan(start.agreement)
-    known: dict = {"response": fitted.response, "starlight": start and start.starlight}
-    found = snr_maps(fitted.evidence, grid, stars=sources, **known)
+    starlight = start.starlight if start else None
+    found = snr_maps(
+        fitted.evidence, grid, response=fitted.response, starlight=starlight, stars=sources
+    )
     found, doubt = (start.near.patch(found), start.doubt) if start else (found, 1.0)
     snr = _on_sequence(found.including(shown, grid) / doubt, problem)
     error = _on_sequence(np.log(doubt * found.error), problem)

@@ -16,6 +16,7 @@ from hcbi.compare.completeness import Trial
 from hcbi.compare.sensitivity import with_sources
 from hcbi.observations.outcome import Outcome, packed, unpacked
 from hcbi.observations.plan import Segment
+from hcbi.observations.probes import evenly_spaced
 from hcbi.observations.result import Result
 from hcbi.observations.segment import analyse
 from hcbi.observations.stacks import Mean
@@ -37,8 +38,7 @@ class Injections:
         used = np.arange(1)
         if (table := result.segments) is not None:
             used = np.flatnonzero(table["weight"] > 0)
-        count = min(len(used), MOST_SEGMENTS)
-        self.indices = used[((np.arange(count) + 0.5) / count * len(used)).astype(int)].tolist()
+        self.indices = evenly_spaced(used.tolist(), MOST_SEGMENTS)
 
     def _path(self, segment: Segment, trial: Trial) -> Path:
         """Other angles or more frames give other trials, so a file is named for its content."""

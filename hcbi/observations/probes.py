@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,16 @@ from hcbi.observations.stacks import Mean
 from hcbi.skymap import SkyMap
 from hcbi.skymap.regrid import sample
 
+T = TypeVar("T")
+
 #: At most so many segments are read again.
 PROBED_SEGMENTS = 4
+
+
+def evenly_spaced(items: list[T], most: int) -> list[T]:
+    """At most so many of the `items`, each from the middle of its share of them."""
+    count = min(len(items), most)
+    return [items[int((n + 0.5) / count * len(items))] for n in range(count)]
 
 
 class Probed(NamedTuple):
@@ -47,8 +55,7 @@ class Spread:
 
     def chosen(self) -> list[Probed]:
         """Those to be probed."""
-        count = min(len(self._kept), PROBED_SEGMENTS)
-        return [self._kept[int((n + 0.5) / count * len(self._kept))] for n in range(count)]
+        return evenly_spaced(self._kept, PROBED_SEGMENTS)
 
 
 @dataclass(frozen=True, eq=False)

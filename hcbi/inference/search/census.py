@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hcbi.inference.calibrator import Near
 from hcbi.inference.search import sources
 from hcbi.inference.search.claims import Claims
-from hcbi.inference.search.evidence import Evidence, SnrMaps, snr_maps
+from hcbi.inference.search.evidence import Evidence, SnrMaps, at_sources, distances, snr_maps
 from hcbi.inference.search.first_guess import Guess
 from hcbi.inference.search.tally import Tally
 from hcbi.inference.search.trials import Trials
@@ -45,18 +45,24 @@ class Census:
         return np.vstack([self.tally.sources, *rows])
 
     def _snr_maps(self, evidence: Evidence) -> SnrMaps:
-        known: dict = {"response": self.tally.response, "starlight": self.tally.starlight}
-        return snr_maps(evidence, self.grid, stars=self.fitted(), **known)
+        response, starlight = self.tally.response, self.tally.starlight
+        return snr_maps(
+            evidence, self.grid, response=response, starlight=starlight, stars=self.fitted()
+        )
+
+    def _score_noise(self, evidence: Evidence, found: SnrMaps, rows: NDArray) -> NDArray:
+        """The standard deviation of the score at each source."""
+        return at_sources(found.error * self.tally.response * evidence.information, rows)
 
     def _followed(
         self, evidence: Evidence, found: SnrMaps, shown: NDArray
     ) -> tuple[Trials, NDArray]:
         """The trials after a round with these sources `shown`, and the S/N that each has earned."""
-        noise = sources.at_sources(found.error * self.tally.response * evidence.information, shown)
+        noise = self._score_noise(evidence, found, shown)
         trials = self.tally.trials.followed(
             shown[:, 2], noise * sources.at_peaks(found.residual, shown)
         )
-        return trials, trials.snr(noise, sources.at_sources(found.error, shown))
+        return trials, trials.snr(noise, at_sources(found.error, shown))
 
     def _revised(self, rows: NDArray, found: SnrMaps, least: float) -> tuple[NDArray, NDArray]:
         """Which sources have not faded, and the peaks above `least` that are free to become one."""
@@ -76,7 +82,7 @@ class Census:
         if last:
             keep &= earned > least.kept
         heights = sources.at_peaks(found.residual, new)
-        noise = sources.at_sources(found.error * tally.response * evidence.information, new)
+        noise = self._score_noise(evidence, found, new)
         tally.revise(keep, new, np.where(heights > least.sure, np.inf, heights * noise))
 
     def mapped(self) -> tuple[Evidence, NDArray]:
@@ -99,16 +105,15 @@ class Census:
         (evidence, shown), grid = self.mapped(), self.grid
         found = self._snr_maps(evidence)
         left = sources.at_peaks(found.residual, shown)
-        error = sources.at_sources(found.error, shown)
+        error = at_sources(found.error, shown)
         earned = self._followed(evidence, found, shown)[1]
         overstated = (shown[:, 2] / error + left) / earned.clip(1)
         factors = np.where(earned < self.least.sure, overstated.clip(1), 1)
-        y, x = np.indices(grid.radius.shape)[..., None] - grid.side // 2
-        apart = np.hypot(x - shown[:, 0], y - shown[:, 1]) / grid.instrument.sampling
+        apart = distances(shown, grid.side) / grid.instrument.sampling
         return 1 + np.max((factors - 1) * np.exp(-(apart**4)), -1, initial=0)
 
-    def measured(self) -> NDArray:
-        """The map's sources and fainter peaks, at the peak of its likelihood."""
+    def measured(self, doubt: NDArray) -> NDArray:
+        """The map's sources and fainter peaks, at the peak of its likelihood, given the `doubt`."""
         grid, (evidence, shown) = self.grid, self.mapped()
         found = self._snr_maps(evidence)
         keep, new = self._revised(shown, found, sources.MEASURE_ABOVE)
@@ -120,7 +125,7 @@ class Census:
         # The chain has brought its sources to rest, and a low response must not throw them off.
         rested = np.s_[: np.count_nonzero(keep), 2]
         best[rested] = best[rested].clip(*np.outer([1 - LAST_STEP, 1 + LAST_STEP], rows[rested]))
-        held, noise = self.near.holds(rows), sources.at_sources(found.error * self.doubt(), best)
+        held, noise = self.near.holds(rows), at_sources(found.error * doubt, best)
         listed = held | (best[:, 2] > sources.MEASURE_ABOVE * noise)
         listed[rested[0]] |= sure[keep]
         return np.where(held[:, None], rows, best)[listed]

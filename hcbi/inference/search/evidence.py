@@ -62,6 +62,18 @@ def on_sky(image: NDArray, grid: Grid) -> SkyMap:
     return SkyMap(image, camera.pixel_scale, middle, "score", camera.resolution)
 
 
+def at_sources(image: NDArray, sources: NDArray) -> NDArray:
+    """A smooth image's values at the sources."""
+    places = sources.T[1::-1] + len(image) // 2
+    return ndimage.map_coordinates(image, places, order=1, mode="nearest")
+
+
+def distances(sources: NDArray, side: int) -> NDArray:
+    """Each pixel's distance from each source in pixels, (y, x, source)."""
+    y, x = np.mgrid[:side, :side][..., None] - side // 2
+    return np.hypot(x - sources[:, 0], y - sources[:, 1])
+
+
 def weigh(convolution: Convolution, star: NDArray, slope: NDArray, precision: NDArray) -> NDArray:
     """The `Evidence` of some frames as one array, for adding up.
 
@@ -144,10 +156,10 @@ def snr_maps(
     stars, camera = np.zeros((0, 3)) if stars is None else stars, grid.instrument
     score, (y, x) = evidence.sharpened(grid), np.mgrid[: grid.side, : grid.side] - grid.side // 2
     # A fitted source has taken up the noise at its place.
-    apart = np.hypot(x[..., None] - stars[:, 0], y[..., None] - stars[:, 1])
-    taken = apart < grid.core_sigma
+    apart = distances(stars, grid.side)
+    taken = np.asarray((apart < grid.core_sigma).any(-1))
     shown = on_sky(np.where(evidence.floor_information > 0, score, np.nan), grid)
-    snr, scatter = standardise(shown, outlier=outlier, taken=taken.any(-1))
+    snr, scatter = standardise(shown, outlier=outlier, taken=taken)
     if np.ndim(response):
         # Where the wavefront absorbs more of a companion, it absorbs more of the noise.
         local = response / radial_profile(shown.like(np.asarray(response)))
@@ -157,16 +169,14 @@ def snr_maps(
             shape = _with_model_errors(
                 shape, scatter**2 / (response / local), shown.like(starlight)
             )
-        snr, scatter = standardise(shown, shape, outlier=outlier, taken=taken.any(-1))
+        snr, scatter = standardise(shown, shape, outlier=outlier, taken=taken)
     # The values under the star and under masks are not judged, but those beside them need them.
     score = np.where(np.isfinite(snr.values), snr.values, (score / scatter).clip(-1, 1))
     error = scatter / (response * evidence.root)
     if np.ndim(response):
         # A source is judged as a whole, and noise that varied across it would displace its peak.
         weights = np.exp(-((apart / camera.sampling) ** 4))
-        there = ndimage.map_coordinates(
-            np.log(error), stars.T[1::-1] + grid.side // 2, order=1, mode="nearest"
-        )
+        there = at_sources(np.log(error), stars)
         total = weights.sum(-1)
         error = np.exp((weights @ there + (1 - total).clip(0) * np.log(error)) / total.clip(1))
     # What the model gets wrong around the star, it also gets wrong around a second one.

@@ -309,6 +309,7 @@ class HotStart:
         moving = [hartley(chunk.moving.total / tally.snapshots) for chunk in chain.chunks]
         evidence, shown = self.census.mapped()
         agreement = self.agreement if self.testable else twins.Agreement(np.nan, np.nan)
+        doubt = self.census.doubt()
         assert tally.pilot
         return Start(
             moving=np.array(chain.team.gather(moving)),
@@ -317,12 +318,12 @@ class HotStart:
             static_power=chain.static_power,
             shading_power=chain.shading_power,
             transmission=np.exp(chain.shading.total[:cells, :cells] / tally.snapshots),
-            sources=self.census.measured(),
+            sources=self.census.measured(doubt),
             evidence=np.array(evidence),
             sky=render(shown, self.observed.grid.side),
             response=tally.response,
             starlight=tally.starlight,
-            doubt=self.census.doubt(),
+            doubt=doubt,
             agreement=agreement.value,
             chance=agreement.chance,
             found=not self.testable or (agreement.found and not self._is_lost()),

@@ -11,7 +11,14 @@ from scipy import ndimage
 
 from hcbi.inference.newton import best_latents
 from hcbi.inference.observed import Observed
-from hcbi.inference.search.evidence import Evidence, SnrMaps, sky_energy, snr_maps, weigh
+from hcbi.inference.search.evidence import (
+    Evidence,
+    SnrMaps,
+    at_sources,
+    sky_energy,
+    snr_maps,
+    weigh,
+)
 from hcbi.inference.search.first_guess import Guess
 from hcbi.model.fused.convolution import Convolution
 from hcbi.model.grid import Grid
@@ -40,12 +47,6 @@ class Thresholds(NamedTuple):
     def of(cls, guess: Guess) -> "Thresholds":
         """In long exposures the static aberration mimics whatever is late."""
         return cls(4.4, *[MEASURE_ABOVE] * 3) if guess.blurred else cls()
-
-
-def at_sources(image: NDArray, sources: NDArray) -> NDArray:
-    """A smooth image's values at the sources."""
-    places = sources.T[1::-1] + len(image) // 2
-    return ndimage.map_coordinates(image, places, order=1, mode="nearest")
 
 
 def at_peaks(image: NDArray, sources: NDArray) -> NDArray:
