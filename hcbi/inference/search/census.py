@@ -55,6 +55,10 @@ class Census:
             evidence, self.grid, response=response, starlight=starlight, stars=self.fitted()
         )
 
+    def heights(self, evidence: Evidence, shown: NDArray) -> NDArray:
+        """The S/N of the sources that were `shown` in the round that gave the `evidence`."""
+        return sources.heights(shown, self._snr_maps(evidence))
+
     def _score_noise(self, evidence: Evidence, found: SnrMaps, rows: NDArray) -> NDArray:
         """The standard deviation of the score at each source."""
         return at_sources(found.error * self.tally.response * evidence.information, rows)

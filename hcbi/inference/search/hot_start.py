@@ -13,7 +13,7 @@ from hcbi.assumptions import MODEL_ERROR, STUCK, WHOLE
 from hcbi.inference.calibrator import Near, fit_near
 from hcbi.inference.newton import nearest
 from hcbi.inference.problem import Problem
-from hcbi.inference.search import sources, twins
+from hcbi.inference.search import slips, sources, twins
 from hcbi.inference.search.census import Census
 from hcbi.inference.search.claims import Claims
 from hcbi.inference.search.cooling import Round, Task, schedule
@@ -293,6 +293,10 @@ class HotStart:
                 Evidence.joint(evidence), tally.latents, tally.response
             )
             self._count(now, joint, shown)
+        # Slips show once the chain is cold. They are looked for before and after the trials.
+        due = now.stage in ("chill", "settle") and self.plan()[tally.round + 1].stage != now.stage
+        if due and self.testable:
+            slips.mend(chain, fit, self.census, data)
         if now.does(Task.SPECTRA):
             # Behind a mask, a shading that could grow would trade against the star's flux.
             learn_spectra(chain, shading=now.does(Task.SKY) and not chain.target.mask)
@@ -331,7 +335,9 @@ class HotStart:
             tally.snapshots += 1
         if now.does(Task.SOURCES):
             last = self.plan()[tally.round + 1].does(Task.MAP)
-            self.census.revise(evidence, shown, cold=now.beta == 1, last=last)
+            # A faint star is searched at β = 1, but with a generous floor and a coarse pupil.
+            cold = now.beta == 1 and now.does(Task.COLD)
+            self.census.revise(evidence, shown, cold=cold, last=last)
 
     def _start_map_again(self) -> bool:
         """Clear the sums if the map is unsettled. Return whether so."""

@@ -54,6 +54,11 @@ def at_peaks(image: NDArray, sources: NDArray) -> NDArray:
     return ndimage.map_coordinates(image, sources.T[1::-1] + len(image) // 2, mode="nearest")
 
 
+def heights(sources: NDArray, found: SnrMaps) -> NDArray:
+    """The S/N of fitted sources, with what they have left in the maps."""
+    return sources[:, 2] / at_sources(found.error, sources) + at_sources(found.residual, sources)
+
+
 def in_place(sources: NDArray, grid: Grid, inner_radius: float) -> NDArray[np.bool_]:
     """Which sources lie in the searched field. Of two that have merged, the older does."""
     places = sources[:, 0] + 1j * sources[:, 1]
@@ -67,8 +72,7 @@ def revise(
     """Which of the sources to keep, and new ones where the residual's S/N exceeds `least`."""
     sampling = grid.instrument.sampling
     places = sources[:, 0] + 1j * sources[:, 1]
-    height = sources[:, 2] / at_sources(found.error, sources) + at_sources(found.residual, sources)
-    keep = (height > min(least / 2, 4)) & in_place(sources, grid, inner_radius)
+    keep = (heights(sources, found) > min(least / 2, 4)) & in_place(sources, grid, inner_radius)
     pixels = np.arange(grid.side) - grid.side // 2
     snr = np.where(grid.searched(pixels, pixels[:, None], inner_radius), found.residual, 0)
     peaks = snr == ndimage.maximum_filter(snr, 2 * round(1.5 * sampling) + 1)

@@ -63,7 +63,7 @@ def _shown(chain: Chain, chunk: Chunk) -> tuple[NDArray, float]:
     return ndimage.gaussian_filter1d(1 + moving / evidence, 1.5, mode="nearest"), evidence
 
 
-def _padded(frames: NDArray, grid: Grid) -> NDArray:
+def padded(frames: NDArray, grid: Grid) -> NDArray:
     """A series on a chunk's periodic time axis, whose margin goes with the nearer end."""
     pad = grid.period - len(frames)
     return np.roll(np.pad(frames, (pad // 2, pad - pad // 2), "edge"), -(pad // 2))
@@ -76,7 +76,7 @@ def align_frames(chain: Chain) -> int:
         shown, evidence = _shown(chain, chunk)
         wrong = (shown < 0) & (evidence >= LEAST_EVIDENCE)
         if wrong.any():
-            _turn(chunk, _padded(wrong, chain.grid), chain.static_of(chunk).field, chain.grid)
+            _turn(chunk, padded(wrong, chain.grid), chain.static_of(chunk).field, chain.grid)
         return int(wrong.sum())
 
     return chain.team.sum(chain.team.map(align, chain.chunks))
@@ -93,7 +93,7 @@ def melt_strays(chain: Chain) -> int:
         lacking = max(np.quantile(shown, 0.75), 1) - shown
         strays = lacking > max(STRAY, STRAY_SIGMAS / evidence**0.5)
         if strays.any():
-            wide = ndimage.binary_dilation(_padded(strays, chain.grid), iterations=2)
+            wide = ndimage.binary_dilation(padded(strays, chain.grid), iterations=2)
             share = ndimage.gaussian_filter1d(wide.astype(np.float32), 1.5, mode="wrap")
             chunk.moving.redraw(chain.moving_power, share[:, None, None], chain.steps)
         return int(strays.sum())
