@@ -20,6 +20,9 @@ FEWEST_INSTANTS, MOST_SUMMED = 60, 16
 SPLIT_BELOW, MOST_STEPS = 0.83, 8
 #: An instant of a split exposure lasts so many seconds, as the air renews speckles in about that.
 SHORTEST_INSTANT, LONGEST_INSTANT = 2.5e-3, 6e-3
+#: In frames that are briefer still, at least this share holds still. A lower contrast then comes
+#: from static speckles, which fill the halo near the star at a high Strehl ratio.
+BRIEF = 0.7
 #: Speckles across the wind outlive the others, so an exposure needs so many times the instants that
 #: its contrast suggests.
 STEPS_MARGIN = 2.0
@@ -62,7 +65,8 @@ def speckle_statistics(observed: Observed, sharpness: float = 1.0) -> tuple[floa
         / band_sharpness(observed)
     )
     contrast = np.sqrt(variance / max(float(np.mean((mean * scale) ** 2)), 1e-30))
-    return float(lifetime), float(np.clip(contrast / FROZEN_CONTRAST, 0.02, 1))
+    brief = grid.instrument.frame_time / observed.cadence <= SHORTEST_INSTANT
+    return float(lifetime), float(np.clip(contrast / FROZEN_CONTRAST, BRIEF if brief else 0.02, 1))
 
 
 def best_cadence(observed: Observed) -> float:

@@ -94,3 +94,12 @@ def test_the_winds_that_are_tried_are_the_same_in_metres_a_second(chain):
     for frame_time in (1e-3, 5e-3):
         grid = replace(chain.grid, instrument=replace(chain.grid.instrument, frame_time=frame_time))
         assert wind._speeds(grid)[-1] * grid.pitch / frame_time == pytest.approx(40)
+
+
+def test_millisecond_frames_are_never_taken_for_long_exposures(sequence):
+    # Static speckles that outshine the moving ones leave the halo little contrast in time.
+    still = 0.2 * sequence.electrons + 0.8 * sequence.electrons.mean(0)
+    for frame_time, blurred in ((1e-3, False), (1.0, True)):
+        camera = replace(sequence.instrument, frame_time=frame_time)
+        frames = replace(sequence, electrons=still, instrument=camera)
+        assert pose(frames, Inference()).guess.blurred == blurred
