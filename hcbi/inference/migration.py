@@ -5,14 +5,18 @@ from numpy.typing import NDArray
 
 from hcbi._runtime.storage import State, as_state
 from hcbi.inference.newton import nearest
+from hcbi.inference.presets import PRESETS
 from hcbi.inference.problem import Problem
 from hcbi.inference.search.evidence import Evidence, snr_maps
 from hcbi.inference.search.trials import Trials
+from hcbi.model.object import pixel_contrasts, pixel_latents
 from hcbi.model.operators import broadcast, holding
 
 #: The floor and the star's flux of format 1 are taken to be known to so many electrons, and to
 #: this share.
 FLOOR_ERROR, FLUX_ERROR = 0.01, 1e-3
+#: The scale of the inverse gamma in that format's preset for the paper.
+PIXEL_SCALE = 1e-7
 
 
 def from_format_1(state: State, problem: Problem, *, same: bool) -> State:
@@ -29,6 +33,9 @@ def from_format_1(state: State, problem: Problem, *, same: bool) -> State:
         state["tally"]["pace"] = abs(state["tally"]["pace"])
         if not state["tally"]["pilot"]:
             del state["tally"]["pilot"]
+    if problem.inference.as_published and "mean" in state:
+        contrasts = pixel_contrasts(state["mean"]["pixels"], PIXEL_SCALE)
+        state["mean"]["pixels"] = pixel_latents(contrasts, PRESETS["paper"].pixels)
     if not (same and problem.inference.searches):
         return state
     if "start" not in state or model.telescope or model.detector:

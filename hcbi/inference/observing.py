@@ -110,7 +110,8 @@ def _on_grid(observed: Observed, inference: Inference, like: Grid | None) -> Obs
     if inference.searches:
         # At least two chunks, for their agreement tells that the wavefront is found.
         chunks = max(2 * ceil(grid.frames / CHUNK_FRAMES / 2), 2)
-        colours = 1 if grid.smear < 0.25 else 2 + round(grid.smear / SMEAR_PER_COLOUR)
+        narrow = grid.smear < 0.25 or inference.as_published
+        colours = 1 if narrow else 2 + round(grid.smear / SMEAR_PER_COLOUR)
         grid = replace(grid, chunks=chunks, colours=colours, fine=True)
     if like is not None:
         grid = replace(like, instrument=camera, chunks=grid.chunks, mask_places=grid.mask_places)

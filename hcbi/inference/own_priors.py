@@ -13,13 +13,14 @@ from typing import Any
 
 import nifty8 as ift
 import numpy as np
+from numpy.typing import NDArray
 
 from hcbi.errors import InputError
 from hcbi.inference.prior_names import FROM_PYTHON, PARTS, Given, parse
 from hcbi.inference.settings import Inference
 from hcbi.model import Grid, Model, Object, Optics, Screen
 from hcbi.model.atmosphere import from_modes
-from hcbi.model.operators import domain, filled, onto, require
+from hcbi.model.operators import domain, evaluate, filled, onto, require
 from hcbi.model.optics import BEAMS
 from hcbi.priors import SHIPPED
 from hcbi.priors.checks import random_input
@@ -54,6 +55,17 @@ class OwnPriors:
                 + np.ascontiguousarray(value).tobytes()
             )
         return digest.hexdigest()
+
+    def bends(self, light: NDArray) -> bool:
+        """Whether the detector is not linear up to this `light`, (time, y, x) in electrons."""
+        if self.detector is None:
+            return False
+        with ift.random.Context(np.random.SeedSequence(0)), np.errstate(all="ignore"):
+            latents, light = random_input(self.detector.domain).val, light.clip(1.0).astype(float)
+            low, middle, high = (
+                evaluate(self.detector, latents | {"light": share * light}) for share in (1, 2, 3)
+            )
+        return not abs(low - 2 * middle + high).max() < 1e-5 * abs(middle).max()
 
     def tells_frames_apart(self) -> bool:
         """Whether telescope or detector carries one frame into others, or has a latent for each."""

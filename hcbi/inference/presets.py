@@ -5,15 +5,15 @@ The paper states no hyperparameters, sample counts or fading schedule. Those her
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import nifty8 as ift
 import numpy as np
+from numpy.typing import NDArray
 
 from hcbi.inference.observed import Observed
 from hcbi.inference.own_priors import OwnPriors
 from hcbi.inference.search.first_guess import CUTOFF, Guess, first_guess
-from hcbi.inference.search.sources import plain_sources
 from hcbi.inference.settings import Inference
 from hcbi.inference.variational.mgvi import Schedule
 from hcbi.model import (
@@ -32,12 +32,9 @@ from hcbi.model import (
 from hcbi.model.auxiliary import make_auxiliary_screen
 from hcbi.model.coronagraph import make_spots
 from hcbi.model.effects import make_optics
-from hcbi.model.object import pixel_latents
-from hcbi.model.operators import Latents, constant, fixed
+from hcbi.model.object import pixel_latents, shared_rows
+from hcbi.model.operators import Latents, constant, fixed, keys
 from hcbi.model.optics import Optics
-
-if TYPE_CHECKING:
-    from hcbi.inference.problem import Problem
 
 #: Registration leaves so many λ/D of jitter.
 JITTER = 0.05
@@ -92,9 +89,10 @@ class _Preset(NamedTuple):
 
 
 # By default the search's point sources carry all that is significant, and the pixels stay dark.
+# With a smaller scale than the paper's preset has, a dark pixel's prior keeps it from ever growing.
 PRESETS = {
     "default": _Preset(1e-10, make_optics, _default, Schedule(1, 2, 12, 1, 4)),
-    "paper": _Preset(1e-7, Optics.stated, _paper, Schedule(12, 1, 15, 3, 10)),
+    "paper": _Preset(3e-6, Optics.stated, _paper, Schedule(12, 1, 15, 3, 10)),
 }
 
 
@@ -102,7 +100,15 @@ def schedule(inference: Inference) -> Schedule:
     """The preset's schedule, with what the user has set."""
     names = ("iterations", "sample_pairs", "sampling_steps")
     chosen = {name: value for name in names if (value := getattr(inference, name))}
-    return replace(PRESETS[inference.preset].schedule, **chosen)
+    # A search leaves as little to do in the paper's model as in the default one.
+    return replace(PRESETS["default" if inference.searches else "paper"].schedule, **chosen)
+
+
+def lit_pixels(sources: NDArray, side: int) -> NDArray:
+    """The latents of the paper's pixels that hold `sources`, rows of (dx, dy, contrast)."""
+    x, y, contrast = sources.T
+    image = (shared_rows(y, side).T * contrast) @ shared_rows(x, side)
+    return pixel_latents(image, PRESETS["paper"].pixels)
 
 
 def build(observed: Observed, inference: Inference, own: OwnPriors) -> tuple[Model, Guess]:
@@ -139,21 +145,12 @@ def build(observed: Observed, inference: Inference, own: OwnPriors) -> tuple[Mod
     return replace(model, atmosphere=own.atmosphere or model.atmosphere), guess
 
 
-def prior_draw(problem: "Problem", seed: int) -> Latents:
-    """Path lengths drawn from the prior, and a lit pixel at every peak of the mean frame.
+def prior_draw(model: Model, seed: int) -> Latents:
+    """The paper's start: the object, the path lengths, the jitter and α, drawn from their priors.
 
-    A flat wavefront is a saddle of the likelihood. A false pixel fades in a few steps, whereas
-    the wavefront would absorb a companion long before a dark pixel had grown to it.
+    The star and the hyperparameters begin at their medians.
     """
-    model, observed, inference = problem.model, problem.observed, problem.inference
-    rng, contrast = np.random.default_rng((seed, 4)), np.zeros_like(observed.image)
-    peaks = plain_sources(observed, problem.guess, inference.inner_radius, 2.0)
-    x, y = (np.rint(peaks[:, :2]).astype(int) + model.grid.side // 2).clip(0, model.grid.side - 1).T
-    contrast[y, x] = peaks[:, 2]
-    latents = {
-        key: rng.standard_normal(space.shape)
-        for screen in filter(None, (model.atmosphere, model.auxiliary))
-        for key, space in screen.phase.domain.items()
-        if key not in model.hyperparameters
-    }
-    return latents | {"pixels": pixel_latents(contrast, PRESETS[inference.preset].pixels)}
+    rng, parts = np.random.default_rng((seed, 4)), model.parts(auxiliary=bool(model.auxiliary))
+    spaces = {key: part.domain[key] for part in parts.values() for key in keys(part)}
+    drawn = sorted(set(spaces) - model.hyperparameters - keys(model.flux))
+    return {key: rng.standard_normal(spaces[key].shape) for key in drawn}

@@ -74,7 +74,9 @@ def pose(sequence: Sequence, inference: Inference) -> Problem:
 def _with_priors(sequence: Sequence, inference: Inference) -> tuple[Observed, OwnPriors]:
     observed = observe(sequence, inference)
     own = load_priors(inference, observed.grid)
-    if observed.cadence != 1 and inference.cadence is None and own.tells_frames_apart():
+    retimed = observed.cadence != 1 and inference.cadence is None
+    # The slight blur of averaged frames would pass for a detector's non-linearity.
+    if retimed and (own.tells_frames_apart() or own.bends(observed.data)):
         return _with_priors(sequence, replace(inference, cadence=1.0))
     return observed, own
 

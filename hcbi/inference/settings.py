@@ -119,7 +119,7 @@ class Inference:
             if abs(whole - round(whole)) > 0.02 * whole:
                 raise InputError(f"cadence must be like 1, 2, 3 or 0.5, 0.33, 0.25, not {cadence}")
             object.__setattr__(self, "cadence", round(whole) ** (1.0 if cadence > 1 else -1.0))
-        if self.search is False and self.preset == "default":
+        if self.search is False and not self.as_published:
             raise InputError('the default preset needs its search; preset = "paper" does without')
         if not self.searches and (self.column_bias or self.pixel_response):
             raise InputError("the paper's preset infers neither column_bias nor pixel_response")
@@ -134,17 +134,21 @@ class Inference:
         return any(getattr(self, part) for part in PARTS)
 
     @property
+    def as_published(self) -> bool:
+        """Whether the model is the paper's: every frame, one colour, and pixels for all sources."""
+        return self.preset == "paper"
+
+    @property
     def searches(self) -> bool:
         """Whether a hot start looks for the true wavefront before the variational stage."""
-        return self.preset == "default" or bool(self.search)
+        return not self.as_published or bool(self.search)
 
     @property
     def by_frame(self) -> bool:
         """Whether a part of the model is stated for the camera's own frames, one by one."""
-        built = hasattr(getattr(self.telescope, "prior", None), "domain")
-        # The slight blur of averaged frames would pass for a detector's non-linearity.
-        own = self.atmosphere or self.detector
-        return built or bool(own or self.pixel_response or self.preset == "paper")
+        parts = (getattr(part, "prior", None) for part in (self.telescope, self.detector))
+        built = any(hasattr(part, "domain") for part in parts)
+        return built or bool(self.atmosphere or self.pixel_response or self.as_published)
 
     def without_priors(self) -> "Inference":
         """The settings that are left if the priors are known by what they compute."""

@@ -132,7 +132,7 @@ class _Stages:
         if "posterior" in state:
             return state
         if not problem.inference.searches:
-            latents = state.get("mean") or presets.prior_draw(problem, self.seed)
+            latents = state.get("mean") or presets.prior_draw(problem.model, self.seed)
         else:
             if "start" not in state:
                 state = {"start": as_state(self._hot_start(state))}

@@ -6,6 +6,8 @@ from hcbi.model.atmosphere import Screen, make_matern_screen
 from hcbi.model.grid import Grid
 
 FIRST_WEIGHT = 0.5
+#: The shares of the run at which the fading begins and ends.
+FADING = 0.2, 0.7
 
 
 def make_auxiliary_screen(grid: Grid, rms: float, cutoff: float) -> Screen:
@@ -13,6 +15,6 @@ def make_auxiliary_screen(grid: Grid, rms: float, cutoff: float) -> Screen:
     return make_matern_screen(grid, "auxiliary", space=(rms, 15.0, 1.0), time=(1.0, cutoff, 1.2))
 
 
-def fade(iteration: int, iterations: int) -> float:
-    """The auxiliary image's share of the PSF: steady for a fifth of the run, gone after 0.7."""
-    return float(np.interp((iteration + 1) / iterations, (0.2, 0.7), (FIRST_WEIGHT, 0.0)))
+def fade(iteration: int, iterations: int, span: tuple[float, float] = FADING) -> float:
+    """The auxiliary image's share of the PSF. It falls to none over a `span` of the run."""
+    return float(np.interp((iteration + 1) / iterations, span, (FIRST_WEIGHT, 0.0)))

@@ -69,6 +69,16 @@ def make_pixels(grid: Grid, scale: float, inner_radius: float) -> ift.Operator:
     return ift.makeOp(allowed) @ pixels
 
 
+def pixel_contrasts(latents: NDArray, scale: float) -> NDArray:
+    """What `make_pixels` gives for these `latents`, in closed form."""
+    return -scale / special.log_ndtr(latents)
+
+
+def shared_rows(places: NDArray, side: int) -> NDArray[np.float64]:
+    """Rows, (place, pixel), that share a point between its two nearest pixels."""
+    return (1 - abs(np.arange(side) - side // 2 - places[:, None])).clip(0)
+
+
 def pixel_latents(contrast: NDArray, scale: float) -> NDArray:
     """The latents for which `make_pixels` gives this `contrast`, or its median if that is more."""
     return special.ndtri(np.exp(-scale / contrast.clip(scale / np.log(2))))

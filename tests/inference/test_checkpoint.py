@@ -7,7 +7,10 @@ import pytest
 
 from hcbi.errors import InferenceError, InputError
 from hcbi.inference import Inference, checkpoint, reconstruct
-from hcbi.model import ShiftedPoisson
+from hcbi.inference.migration import from_format_1
+from hcbi.inference.problem import pose
+from hcbi.model import ShiftedPoisson, make_pixels
+from hcbi.model.operators import evaluate
 
 pytestmark = pytest.mark.slow
 
@@ -73,3 +76,12 @@ def test_a_non_finite_energy_leaves_the_last_checkpoint(tiny, tmp_path, monkeypa
             run(tiny, path)
     assert path.exists()
     assert_same(run(tiny, path), run(tiny))
+
+
+def test_the_papers_pixels_of_format_1_keep_their_contrast(tiny):
+    problem = pose(tiny, Inference(preset="paper"))
+    latents = {"pixels": np.full((problem.model.grid.side,) * 2, 3.5)}
+    before = evaluate(make_pixels(problem.model.grid, 1e-7, 1.0), latents)
+    after = from_format_1({"mean": dict(latents)}, problem, same=True)["mean"]
+    sky = evaluate(problem.model.sky, after) / evaluate(problem.model.flux, after)
+    np.testing.assert_allclose(sky[before > 0], before[before > 0], rtol=1e-3)

@@ -125,6 +125,13 @@ def test_paper_preset(tiny):
     assert all(figure.axes for figure in figures(fit).values())
 
 
+def test_the_papers_model_with_a_search_holds_its_sources_in_pixels(tiny):
+    fit = reconstruct(tiny, replace(QUICK, preset="paper", search=True), progress=False)
+    assert fit.observed.grid.colours == 1 and "sources" not in fit.latents
+    near = abs(fit.object.offsets - (60 + 30j)) < 12
+    assert fit.object.values[near].sum() == pytest.approx(0.05, rel=0.1)
+
+
 def test_impossible_jobs_are_refused(tiny):
     huge = np.broadcast_to(np.float32(0), (10**7, 32, 32))
     valid = np.broadcast_to(True, huge.shape)

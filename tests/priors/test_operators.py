@@ -11,6 +11,7 @@ from hcbi import priors as p
 from hcbi.errors import InputError
 from hcbi.inference import Inference, check, draw_prior
 from hcbi.inference.newton import Quadratic, best_latents
+from hcbi.inference.problem import pose
 from hcbi.model.operators import Linear, domain, evaluate
 from hcbi.report.reconstruction import prior_figure
 
@@ -141,3 +142,13 @@ def test_draws_look_like_the_data(binary, preset):
     with pytest.raises(InputError, match="differs from finite"):
         wrong = p.broadcast(domain(32, 32), 0, 1) @ Square(3, 3).sum()
         draw_prior(binary, replace(settings, object=wrong))
+
+
+@pytest.mark.parametrize(("loss", "bent"), [(0.0, False), (1e-6, True)])
+def test_only_a_nonlinear_detector_needs_every_frame(binary, loss, bent):
+    def detector(grid, light):
+        gain = p.broadcast(light.target, 0, 1, 2) @ p.log_normal("gain", 1.0, 0.1)
+        return gain * (light - (light**2).scale(loss))
+
+    problem = pose(binary, Inference(detector=detector))
+    assert problem.own.bends(problem.observed.data) == bent

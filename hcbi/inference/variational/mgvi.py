@@ -13,9 +13,13 @@ import numpy as np
 
 from hcbi._runtime.mpi import Team
 from hcbi.inference.newton import Hamiltonian, descend, inverse, solve, unit
+from hcbi.model.auxiliary import FADING
 from hcbi.model.operators import Latents
 
-PIXEL_STEP = 0.25
+PIXEL_STEP = 1.0
+#: A pixel is sampled once the frames have so much information on its latent. A Gaussian in a dark
+#: pixel's latent would reach far into the inverse gamma's tail, and scatter false sources.
+LIT = 100.0
 #: Applying the metric costs so many of the search's gradients.
 METRIC_WORK = 4.0
 
@@ -28,6 +32,8 @@ class Schedule:
     ----------
     newton_steps, direction_steps : int
         Newton steps in an iteration, and conjugate-gradient steps for the direction of each.
+    fading : tuple of float
+        The shares of the iterations between which an auxiliary path length fades out.
     """
 
     iterations: int
@@ -35,6 +41,7 @@ class Schedule:
     sampling_steps: int
     newton_steps: int
     direction_steps: int
+    fading: tuple[float, float] = FADING
 
     def work(self) -> list[float]:
         """The cost of an iteration's sampling and of each Newton step, in gradients."""
@@ -137,6 +144,8 @@ class _Sampler:
         self.likelihood, self.mean, self.schedule = likelihood, mean, schedule
         # Latents that the data do not touch are drawn exactly, with no need to solve.
         self.untouched = {key for key, d in diagonal.items() if d.max() < 1.001} - frozen
+        if (pixels := diagonal.get("pixels")) is not None:
+            diagonal = diagonal | {"pixels": np.where(pixels > LIT, pixels, np.inf)}
         self.preconditioner = inverse(diagonal, mean, frozen | self.untouched)
 
     @cached_property

@@ -11,6 +11,7 @@ from hcbi._runtime.mpi import Team
 from hcbi._runtime.progress import Progress
 from hcbi._runtime.storage import State
 from hcbi.inference.newton import nearest
+from hcbi.inference.presets import lit_pixels
 from hcbi.inference.problem import Problem
 from hcbi.inference.search.tally import Seen, Start
 from hcbi.inference.variational import mgvi
@@ -53,7 +54,11 @@ def settled(problem: Problem, start: Start) -> tuple[Problem, Latents]:
     observed = start.signature.removed_from(observed)
     pairs = zip(problem.channels, start.seen[1:], strict=True)
     channels = tuple(_settled_channel(*pair, model, start.transmission) for pair in pairs)
-    model = model.with_sources(start.sources)
+    if problem.inference.as_published:
+        # The search's point sources have only stood in for bright pixels.
+        latents["pixels"] = lit_pixels(start.sources, grid.side)
+    else:
+        model = model.with_sources(start.sources)
     return replace(problem, model=model, observed=observed, channels=channels), latents
 
 
@@ -91,7 +96,7 @@ def likelihood_of(
 
 def measured_by(start: Start, model: Model) -> frozenset[str]:
     """The latents that the chain's many wavefronts have measured better than a few samples can."""
-    measured = frozenset(start.latents) | keys(model.alpha) | {"sources"}
+    measured = frozenset(start.latents) | keys(model.alpha) | {"sources", "pixels"}
     return measured - keys(model.jitter_x, model.jitter_y) - {"star"}
 
 
@@ -117,7 +122,8 @@ class Posterior:
         )
         noise = ShiftedPoisson(data, weight, observed.grid.read_variance)
         for iteration in range(len(chi2), count):
-            share = fade(iteration, count) if model.auxiliary and not inference.searches else 0.0
+            fades = model.auxiliary and not inference.searches
+            share = fade(iteration, count, problem.schedule.fading) if fades else 0.0
             frames = model.frames(fade=share, tuned=inference.tuned, each=team.map)
             likelihood = likelihood_of(problem, frames, team.map)
             mean = filled(likelihood.domain, latents)
@@ -166,8 +172,6 @@ class Posterior:
             self.problem.schedule.work(),
         )
         later = (plan.iterations - iteration - 1) * sum(work)
-        # Until the wavefront has settled, sampled pixels would scatter false sources.
-        settling = not inference.searches and fade(iteration, plan.iterations) > 0
         # Where the floor is near zero its samples could only add light, in large blobs.
         model = self.problem.model
         floor = (keys(model.floor) & self.unmoved) - keys(*model.parameters.values())
@@ -183,7 +187,7 @@ class Posterior:
                 diagonal,
                 scheme=inference.scheme,
                 schedule=plan,
-                point_estimates=model.hyperparameters | floor | ({"pixels"} if settling else set()),
+                point_estimates=model.hyperparameters | floor,
                 unmoved=self.unmoved,
                 stream=(self.seed, 6, iteration),
                 team=self.team,
