@@ -6,11 +6,10 @@ import numpy as np
 from astropy.table import Table
 
 from hcbi.compare.detection import Detection
-from hcbi.compare.sensitivity import Survey, apply
+from hcbi.compare.sensitivity import Survey, apply, camera_weights
 from hcbi.frames import Sequence
 from hcbi.methods import mean
 from hcbi.methods.noise import standardise
-from hcbi.methods.series import core_height
 from hcbi.skymap.excess import Excess
 from hcbi.skymap.regrid import sample
 
@@ -23,7 +22,7 @@ def plain_excesses(sequence: Sequence, seed: int) -> list[Excess]:
     cameras, method = sequence.cameras, {"mean": mean}
     response = Survey.of(cameras[0], method, seed=seed).responses["mean"]
     maps = [apply(method, camera)["mean"] for camera in cameras]
-    weights = np.array([np.median(core_height(camera)) for camera in cameras], float)
+    weights = camera_weights(sequence)
     values, excesses = np.array([sky.values for sky in maps]), []
     for n, sky in enumerate(maps):
         others = np.average(np.delete(values, n, 0), 0, np.delete(weights, n))

@@ -135,6 +135,11 @@ class Survey:
         """Whether a mask hides the star's core in `average`."""
         return self.sequence.instrument.mask is not None
 
+    def within(self, places: NDArray, contrasts: NDArray) -> tuple[NDArray, NDArray]:
+        """The places and contrasts of those sources that the frames show."""
+        inside = np.isfinite(sample(self.average, places, order=0))
+        return places[inside], contrasts[inside]
+
     def again(
         self, names: Iterable[str], places: NDArray, contrasts: NDArray, *, seed: int
     ) -> dict[str, Detection]:
@@ -171,11 +176,16 @@ class Survey:
         return self._last_rise[key]
 
 
+def camera_weights(sequence: Sequence) -> NDArray[np.float64]:
+    """Each camera's weight in a quick map: the height of its star."""
+    return np.array([np.median(core_height(camera)) for camera in sequence.cameras], float)
+
+
 def apply(methods: Mapping[str, Method], sequence: Sequence) -> dict[str, SkyMap]:
-    """Each method's map, on the grid of `sequence`. Several cameras count by their star's light."""
+    """Each method's map, on the grid of `sequence`."""
     if sequence.channels:
         each = [apply(methods, camera) for camera in sequence.cameras]
-        weights = [float(np.median(core_height(camera))) for camera in sequence.cameras]
+        weights = camera_weights(sequence)
         return {
             name: sky.like(np.average([maps[name].values for maps in each], 0, weights))
             for name, sky in each[0].items()

@@ -63,8 +63,13 @@ def ring_quantiles(
     """The mean radius, a quantile and the number of the finite `values` in disjoint rings."""
     finite = np.isfinite(values)
     values, radii = values[finite], radii[finite]
-    _, ring, counts = np.unique(radii // width, return_inverse=True, return_counts=True)
-    ordered = values[np.lexsort((values, ring))]
-    places = np.cumsum(counts) - counts + quantile * (counts - 1)
+    ring = (radii // width).astype(int)
+    counts = np.bincount(ring)
+    # Small integers are sorted by radix, and each ring's values then fit in the cache.
+    ordered = values[np.argsort(ring.astype(np.min_scalar_type(len(counts))), kind="stable")]
+    shown, starts = counts > 0, np.cumsum(counts) - counts
+    for start, count in zip(starts.tolist(), counts.tolist(), strict=True):
+        ordered[start : start + count].sort()
+    places = (starts + quantile * (counts - 1))[shown]
     quantiles = np.interp(places, np.arange(len(ordered)), ordered) if len(ordered) else ordered
-    return np.bincount(ring, radii) / counts, quantiles, counts
+    return np.bincount(ring, radii)[shown] / counts[shown], quantiles, counts[shown]

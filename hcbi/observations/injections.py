@@ -23,7 +23,6 @@ from hcbi.observations.segment import analyse
 from hcbi.observations.stacks import Mean
 from hcbi.observations.store import CHECKPOINT, Store
 from hcbi.skymap import SkyMap
-from hcbi.skymap.regrid import sample
 
 FOLDER = "trials"
 #: A companion raises every segment's map alike, so no more than so many need to show by how much.
@@ -86,8 +85,7 @@ class Injections:
         rises, (sequence, survey, fit) = {}, (outcome.sequence, outcome.survey, outcome.fit)
         if sequence and survey:
             places = self.plan.orientation(segment).to_frames(trial.places)
-            inside = np.isfinite(sample(survey.average, places, order=0))
-            sources = places[inside], trial.contrasts[inside]
+            sources = survey.within(places, trial.contrasts)
             options: dict = {"seed": trial.seed + self.plan.seed(segment), "turn": segment.turn}
             quick = [name for name in trial.methods if name in survey.methods]
             rises = survey.rise(quick, *sources, **options)
@@ -105,10 +103,8 @@ class Injections:
         if turning := self.turning:
             # ADI sees the whole observation at once.
             trial, lying = self.trials[number], Orientation(0, self.plan.settings.rotation.mirrored)
-            places = lying.to_frames(trial.places)
-            inside = np.isfinite(sample(turning.average, places, order=0))
             names = [name for name in trial.methods if name in turning.methods]
-            sources = places[inside], trial.contrasts[inside]
+            sources = turning.within(lying.to_frames(trial.places), trial.contrasts)
             for name, sky in turning.rise(names, *sources, seed=trial.seed).items():
                 means.setdefault(name, Mean(replace(self.grid, method=name))).add(sky, lying)
         return {name: mean.result() for name, mean in means.items()}

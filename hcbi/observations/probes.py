@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from hcbi._runtime.storage import State
@@ -19,7 +18,6 @@ from hcbi.observations.rotation.derotation import Orientation
 from hcbi.observations.segment import survey
 from hcbi.observations.stacks import Mean
 from hcbi.skymap import SkyMap
-from hcbi.skymap.regrid import sample
 
 T = TypeVar("T")
 
@@ -88,10 +86,8 @@ class Probes:
         def add(
             probed: Survey, names: Iterable[str], orientation: Orientation, turn: float
         ) -> None:
-            at = orientation.to_frames(places)
-            inside = np.isfinite(sample(probed.average, at, order=0))
-            rise = probed.rise(names, at[inside], contrasts[inside], seed=seed, turn=turn)
-            for name, sky in rise.items():
+            sources = probed.within(orientation.to_frames(places), contrasts)
+            for name, sky in probed.rise(names, *sources, seed=seed, turn=turn).items():
                 means.setdefault(name, Mean(self.average)).add(sky, orientation)
 
         for segment, held, responses in self.segments if methods else ():
