@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import json
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from hcbi.frames import Preparation, Sequence, load_sequence
 from hcbi.instrument import PRESETS, Instrument
 from hcbi.simulate import Simulation, simulate, write_observation
 from hcbi.skymap import SkyMap
+from hcbi.skymap.regrid import sample
 
 CACHE = Path(tempfile.gettempdir()) / "hcbi-benchmarks"
 FORERUNNER = PRESETS["forerunner"]
@@ -49,14 +51,38 @@ def cached(simulation: Simulation, **camera: float) -> Sequence:
     return load_sequence(cached_file(simulation, instrument), instrument, Preparation(bin=2))
 
 
-def found(sky: SkyMap, places: np.ndarray) -> int:
-    """How many companions have a peak that at most one false peak at 150-330 mas reaches."""
+def companions_of(simulation: Simulation) -> tuple[np.ndarray, np.ndarray]:
+    """As `read_companions`."""
+    return read_companions(cached_file(simulation))
+
+
+def read_companions(frames: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The places, dx + i dy in mas, and the contrasts in the truth file beside these `frames`."""
+    truth = json.loads(frames.with_suffix(".truth.json").read_text())["companions"]
+    places = [complex(one["dx_mas"], one["dy_mas"]) for one in truth]
+    return np.array(places), np.array([one["contrast"] for one in truth])
+
+
+def found(sky: SkyMap, places: np.ndarray, zoom: float = 1.0) -> int:
+    """How many companions have a peak that at most one false peak at 150-330 mas reaches.
+
+    All lengths grow with the `zoom`.
+    """
     values = np.nan_to_num(sky.values, nan=-np.inf)
     peaks = values == ndimage.maximum_filter(values, 3)
-    heights, offsets = values[peaks], sky.offsets[peaks]
-    distances = abs(offsets - places[:, None])
+    heights, offsets = values[peaks], sky.offsets[peaks] / zoom
+    distances = abs(offsets - places[:, None] / zoom)
     false = np.sort(heights[(distances.min(0) > 20) & (abs(abs(offsets) - 240) <= 90)])
     return int(np.sum(np.where(distances <= 9, heights, -np.inf).max(1) > false[-2]))
+
+
+def depths(sky: SkyMap, places: np.ndarray, contrasts: np.ndarray) -> tuple[float, float]:
+    """The contrast of the n-th brightest companion if n are `found`, and the map's 3 sigma."""
+    empty = (abs(sky.offsets[..., None] - places).min(-1) > 20) & (abs(abs(sky.offsets) - 240) < 90)
+    # The brightest saturate some maps, and the faintest are lost in all.
+    response = np.median((sample(sky, places) / contrasts)[np.argsort(-contrasts)[:12]])
+    ladder = [np.inf, *sorted(contrasts, reverse=True)]
+    return ladder[found(sky, places)], 3 * np.nanstd(sky.values[empty]) / response
 
 
 def options(

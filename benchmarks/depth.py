@@ -13,13 +13,12 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 from command import measure
-from conditions import FORERUNNER, found, varied
+from conditions import FORERUNNER, depths, varied
 
 from hcbi import Inference, Preparation, Settings, Simulation
 from hcbi.compare import Detection
 from hcbi.settings import METHODS
 from hcbi.simulate import Observation, simulate
-from hcbi.skymap.regrid import sample
 
 
 @dataclass(frozen=True)
@@ -84,18 +83,6 @@ def observe(name: str, seed: int, frames: int, folder: Path) -> tuple[Observatio
     return observation, preparation
 
 
-def depths(path: Path, observation: Observation, zoom: float) -> tuple[float, float]:
-    """A map's depth and 3 sigma. A wrong pixel scale makes its offsets `zoom` times too large."""
-    sky, companions = Detection.read(path).snr, observation.companions
-    places = zoom * np.array([complex(one.dx, one.dy) for one in companions])
-    contrasts = np.array([one.contrast for one in companions])
-    empty = (abs(sky.offsets[..., None] - places).min(-1) > 20) & (abs(abs(sky.offsets) - 240) < 90)
-    # The brightest saturate some maps, and the faintest are lost in all.
-    response = np.median((sample(sky, places) / contrasts)[np.argsort(-contrasts)[:12]])
-    ladder = [np.inf, *sorted(contrasts, reverse=True)]
-    return ladder[found(sky, places)], 3 * np.nanstd(sky.values[empty]) / response
-
-
 def trial(method: str, folder: Path, observation: Observation, settings: Settings) -> list[float]:
     """Depth, 3 sigma, the wavefront's correlation, and the `Cost`."""
     name, output = "hcbi" if method == "paper" else method, folder / method
@@ -104,13 +91,16 @@ def trial(method: str, folder: Path, observation: Observation, settings: Setting
     (folder / "settings.toml").write_text(settings.to_toml())
     files = ["--instrument", folder / "instrument.toml", "--config", folder / "settings.toml"]
     cost, correlation = measure(["run", folder / "frames.fits", *files, "-o", output]), np.nan
-    path = output / "maps" / f"{name}.fits"
-    zoom = Detection.read(path).snr.pixel_scale / (2 * FORERUNNER.pixel_scale)
+    sky = Detection.read(output / "maps" / f"{name}.fits").snr
+    # A wrong pixel scale makes the map's offsets so many times too large.
+    zoom = sky.pixel_scale / (2 * FORERUNNER.pixel_scale)
+    places = zoom * np.array([complex(one.dx, one.dy) for one in observation.companions])
+    contrasts = np.array([one.contrast for one in observation.companions])
     if name == "hcbi":
         phase, header = fits.getdata(output / "wavefront.fits", header=True)
         pitch = header["CDELT1"] * zoom
         correlation = observation.phase_correlation(phase, pitch)
-    return [*depths(path, observation, zoom), correlation, *cost]
+    return [*depths(sky, places, contrasts), correlation, *cost]
 
 
 parser = argparse.ArgumentParser(description=__doc__)

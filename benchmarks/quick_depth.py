@@ -3,11 +3,10 @@
 The depth is the contrast of the n-th brightest companion, n being the mean number found.
 """
 
-import json
 from dataclasses import replace
 
 import numpy as np
-from conditions import cached, cached_file, found, options, varied
+from conditions import cached, companions_of, found, options, varied
 
 from hcbi import Settings, detect
 
@@ -15,15 +14,14 @@ arguments = options(__doc__, first=600, count=12, frames=600)
 counts: dict[str, list[int]] = {}
 for seed in arguments.seeds:
     simulation = replace(varied(seed, arguments.frames), layout="ladder")
-    truth = json.loads(cached_file(simulation).with_suffix(".truth.json").read_text())["companions"]
-    places = np.array([complex(one["dx_mas"], one["dy_mas"]) for one in truth])
+    places, contrasts = companions_of(simulation)
     findings = detect(cached(simulation), Settings(methods=arguments.methods)).findings
     for name, sky in (
         {n: d.snr for n, d in findings.detections.items()} | findings.products
     ).items():
         counts.setdefault(name, []).append(found(sky, places))
 
-ladder = np.log(sorted((one["contrast"] for one in truth), reverse=True))
+ladder = np.log(sorted(contrasts, reverse=True))
 print(f"{'':14} found   depth")
 for name, numbers in counts.items():
     depth = np.exp(np.interp(np.mean(numbers), np.arange(1, len(ladder) + 1), ladder))
