@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hcbi._runtime.mpi import Team
 from hcbi.inference import Inference
 from hcbi.inference.problem import pose
-from hcbi.inference.search import twins, wind
+from hcbi.inference.search import slips, twins, wind
 from hcbi.inference.search.cooling import Round
 from hcbi.inference.search.langevin import Chain
 from hcbi.inference.search.target import Target
@@ -42,6 +42,18 @@ def test_frames_on_the_other_twin_are_turned_back(chain):
     field[20:45] = twins.twin(field[20:45] + static, chain.grid) - static
     assert twins.align_frames(chain) == 25
     np.testing.assert_allclose(field, original, atol=1e-5)
+
+
+def test_a_speckle_that_has_slipped_in_some_frames_is_put_back(chain):
+    chain.united, cells = True, np.arange(chain.grid.screen)
+    ripple = 2.0 * np.cos(2 * np.pi * (9 * cells + 4 * cells[:, None]) / chain.grid.screen)
+    chain.static.field += ripple
+    assert slips.mend(chain) == 0
+    before = chain.phases()[1]
+    chain.chunks[1].moving.field[20:30] -= 2 * ripple
+    assert slips.mend(chain) > 0
+    lacking = np.tensordot(before - chain.phases()[1], ripple) / np.sum(ripple**2)
+    assert abs(lacking).max() < 0.3
 
 
 def test_chunks_on_other_twins_are_joined_on_one(chain):

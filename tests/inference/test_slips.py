@@ -9,7 +9,7 @@ from hcbi._runtime.mpi import Team
 from hcbi.frames import Companion, prepare
 from hcbi.inference import Inference
 from hcbi.inference.problem import pose
-from hcbi.inference.search import slips
+from hcbi.inference.search import pairs
 from hcbi.inference.search.hot_start import HotStart
 from hcbi.inference.search.twins import padded
 from hcbi.instrument import PRESETS
@@ -28,7 +28,7 @@ def both(place, contrast):
 def slip(search):
     """Make the brightest static speckle change sides, and give a pair of sources half its light."""
     chain, grid = search.chain, search.chain.grid
-    speckles = [slips.Speckle(chain, complex(x, y)) for x in range(3, 9) for y in range(-9, -3)]
+    speckles = [pairs.Speckle(chain, complex(x, y)) for x in range(3, 9) for y in range(-9, -3)]
     speckle = max(speckles, key=lambda one: abs(one.amplitudes().mean()))
     amplitudes, ripple = speckle.amplitudes(), speckle.waves()[1]
     light = abs(amplitudes.mean()) ** 2 / 2
@@ -55,14 +55,14 @@ def test_a_slips_pair_is_dropped_and_a_true_pair_stays(monkeypatch):
     problem = pose(prepare(simulate(sky, CAMERA).frames, CAMERA), Inference())
     search, true = HotStart(problem, seed=0, team=Team()), both(PLACE / 18.0, CONTRAST)
     search.tally.revise(np.zeros(len(search.tally.sources), bool), true)
-    mend, planted = slips.mend, []
+    mend, planted = pairs.drop_false, []
 
     def after_a_slip(*arguments):
         planted.append(slip(search))
         assert len(held(search, planted[0])) == 2
         mend(*arguments)
 
-    monkeypatch.setattr(slips, "mend", after_a_slip)
+    monkeypatch.setattr(pairs, "drop_false", after_a_slip)
     next(one for one in search.rounds() if one.stage == "probe")
     (false,) = planted
     assert not len(held(search, false))

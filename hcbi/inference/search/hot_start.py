@@ -13,7 +13,7 @@ from hcbi.assumptions import MODEL_ERROR, STUCK, WHOLE
 from hcbi.inference.calibrator import Near, fit_near
 from hcbi.inference.newton import nearest
 from hcbi.inference.problem import Problem
-from hcbi.inference.search import slips, sources, twins
+from hcbi.inference.search import pairs, slips, sources, twins
 from hcbi.inference.search.census import Census
 from hcbi.inference.search.claims import Claims
 from hcbi.inference.search.cooling import Round, Task, schedule
@@ -293,10 +293,10 @@ class HotStart:
                 Evidence.joint(evidence), tally.latents, tally.response
             )
             self._count(now, joint, shown)
-        # Slips show once the chain is cold. They are looked for before and after the trials.
+        # False pairs show once the chain is cold. They are sought before and after the trials.
         due = now.stage in ("chill", "settle") and self.plan()[tally.round + 1].stage != now.stage
         if due and self.testable:
-            slips.mend(chain, fit, self.census, data)
+            pairs.drop_false(chain, fit, self.census, data)
         if now.does(Task.SPECTRA):
             # Behind a mask, a shading that could grow would trade against the star's flux.
             learn_spectra(chain, shading=now.does(Task.SKY) and not chain.target.mask)
@@ -305,6 +305,8 @@ class HotStart:
             learn_strength(chain)
         if not now.does(Task.COLD):
             twins.align_frames(chain)
+        if now.does(Task.SOURCES) and self.testable:
+            slips.mend(chain)
         if chain.united:
             tally.ends = MEMORY * tally.ends + twins.ends(chain)
 

@@ -1,116 +1,60 @@
-"""Speckles whose phase has slipped, and the false pairs of sources that they make.
+"""Speckles whose phase has slipped in some frames.
 
 The frames tell a speckle's brightness well and its phase badly. A bright static speckle's amplitude
-stays on one side of zero, but the chain's may have gone round in some frames. It then cannot be as
-steady as the frames are, and the light that it lacks looks like two sources opposite one another.
-
-A static speckle can also mimic a true pair. But then its amplitude has to move less than those
-around it do, whereas a slipped one moves more.
+stays on one side of zero, but the chain's may be on another for a while, and cannot get back
+without going dark. The light that it lacks on the way looks like two sources opposite one another.
 """
-
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import fft, ndimage
 
-from hcbi.inference.search.census import Census
-from hcbi.inference.search.cooling import after_change
-from hcbi.inference.search.evidence import Evidence
-from hcbi.inference.search.fit import Fit
 from hcbi.inference.search.langevin import Chain
-from hcbi.inference.search.twins import padded
+from hcbi.inference.search.twins import lit, padded
 
-#: Two sources are a pair if one is within so many λ/D of the other's mirror image, their contrasts
-#: are within this factor, and their mean S/N is at least so high.
-OPPOSITE, ALIKE, LEAST_SNR = 0.8, 3.0, 5.0
-#: A speckle is compared with those so many λ/D away. It is suspect from this ratio of variances.
-AROUND, RESTLESS = 2.0, 2.0
-#: It had slipped if less than this share of the pair's S/N comes back once it is righted.
-COMES_BACK = 0.4
-
-
-@dataclass(frozen=True)
-class Speckle:
-    """That of a `frequency` of the phase, kx + i ky in cycles per diameter, and its opposite."""
-
-    chain: Chain
-    frequency: complex
-
-    @classmethod
-    def at(cls, chain: Chain, pair: NDArray) -> Self:
-        """The one under two opposite sources, rows of (dx, dy, contrast)."""
-        return cls(chain, (pair[0] - pair[1]) @ (1, 1j, 0) / 2 / chain.grid.instrument.sampling)
-
-    def waves(self) -> tuple[NDArray, NDArray]:
-        """What measures its amplitude in a screen, and the ripple that has an amplitude of one."""
-        grid = self.chain.grid
-        margin, k = grid.screen - grid.pupil, self.frequency / grid.cells
-        cells = (np.arange(grid.screen) + margin // 2) % grid.screen - margin // 2
-        wave = np.exp(2j * np.pi * (k.real * cells + k.imag * cells[:, None]))
-        aperture = np.pad(grid.aperture, (0, margin))
-        probe = aperture * wave.conj() / aperture.sum()
-        # The screens are periodic, so the ripple has to fade in their margin.
-        ripple = wave * ndimage.gaussian_filter(aperture, margin / 4, mode="wrap")
-        return probe, ripple / np.sum(probe * ripple)
-
-    def amplitudes(self) -> NDArray[np.complex128]:
-        """In each frame. The square is near the speckle's contrast."""
-        probe = self.waves()[0]
-        mine = [np.tensordot(phase, probe) for phase in self.chain.phases().values()]
-        return np.concatenate(self.chain.team.gather(mine))
-
-    def unrest(self) -> float:
-        """The logarithm of its amplitude's variance over that of the speckles around it."""
-        around = self.frequency + AROUND * np.exp(2j * np.pi * np.arange(8) / 8)
-        usual = np.median([Speckle(self.chain, one).amplitudes().var() for one in around])
-        return float(np.log(self.amplitudes().var() / usual))
-
-    def right(self, contrast: float, side: float) -> None:
-        """Bring it to one side of zero in all frames, and brighten it by this `contrast`.
-
-        A `side` of 1 is that of most frames, and -1 the other.
-        """
-        chain, amplitudes, (probe, ripple) = self.chain, self.amplitudes(), self.waves()
-        direction = side * np.exp(1j * np.angle(amplitudes.mean()))
-        along = (amplitudes / direction).real
-        steps = direction * (np.sqrt(along**2 + contrast) - along)
-        mean = (amplitudes + steps).mean() - np.sum(probe * chain.static.field)
-        chain.static.field += 2 * (mean * ripple).real
-        for chunk in chain.chunks:
-            own = padded(steps[chain.grid.spans[chunk.index]] - mean, chain.grid)
-            chunk.moving.field += 2 * np.multiply.outer(own, ripple).real
+#: A speckle is static if its modulus varies by less than this share. A moving one's does by 0.52.
+STEADY = 0.36
+#: The length of its mean direction is at least this. Less would be a wave that the wind carries.
+ALIGNED = 0.4
+#: A slip takes it so many times its usual distance from its median, which is over 5 sigma.
+FAR = 4.5
+#: The frequencies within so many cycles per diameter slip with it.
+WIDTH = 1.3
 
 
-def pairs(rows: NDArray, snr: NDArray, sampling: float) -> NDArray[np.intp]:
-    """The indices, (pair, 2), of those sources of (dx, dy, contrast) that a slip could make."""
-    places, logarithms = rows @ (1, 1j, 0), np.log(rows[:, 2].clip(1e-30))
-    paired = abs(places + places[:, None]) < OPPOSITE * sampling
-    paired &= abs(logarithms - logarithms[:, None]) < np.log(ALIKE)
-    return np.argwhere(np.triu(paired & (snr + snr[:, None] > 2 * LEAST_SNR), 1))
+def slipped(amplitudes: NDArray) -> NDArray[np.bool_]:
+    """Where a static speckle points away from its usual side. Both arrays are (time, ...)."""
+    moduli = abs(amplitudes) + 1e-30
+    direction = np.mean(amplitudes / moduli, 0)
+    static = (moduli.std(0) < STEADY * moduli.mean(0)) & (abs(direction) > ALIGNED)
+    wrong, own, moduli = np.zeros(moduli.shape, bool), amplitudes[:, static], moduli[:, static]
+    away = ((own * direction[static].conj()).real < 0) & (moduli > moduli.mean(0) / 2)
+    # A speckle that only wanders past zero has not slipped.
+    apart = abs(own - np.median(own.real, 0) - 1j * np.median(own.imag, 0))
+    wrong[:, static] = away & (apart > FAR * np.median(apart, 0))
+    return wrong
 
 
-def mend(chain: Chain, fit: Fit, census: Census, data: list[NDArray]) -> None:
-    """Drop every pair of sources that a righted speckle explains better, and keep that speckle."""
-    tally = census.tally
-    snr = census.heights(Evidence(*tally.last_evidence), rows := tally.sources)
-    kept, before = np.ones(len(rows), bool), (tally.size, tally.chi2)
-    for pair in pairs(rows, snr, chain.grid.instrument.sampling):
-        speckle = Speckle.at(chain, rows[pair])
-        if census.near.holds(rows[pair]).any() or (unrest := speckle.unrest()) < np.log(RESTLESS):
-            continue
-        for side in (1, -1):
-            state, tally.sources = chain.snapshot(), rows.copy()
-            tally.sources[[*pair, *np.flatnonzero(~kept)], 2] = 1e-30
-            speckle.right(rows[pair, 2].mean(), side)
-            fit.run(chain, after_change("chill"), data)
-            evidence = Evidence.joint([target.evidence() for target in chain.targets])
-            left = abs(census.heights(evidence, tally.sources)[pair]).sum()
-            if left < COMES_BACK * snr[pair].sum() and abs(speckle.unrest()) < unrest:
-                kept[pair] = False
-                break
-            chain.restore(state)
-            tally.size, tally.chi2 = before
-    tally.sources = rows
-    tally.revise(kept, np.zeros((0, 3)))
+def mend(chain: Chain) -> int:
+    """Give slipped speckles the amplitude that they have in the other frames. Return how many."""
+    grid = chain.grid
+    phases = np.concatenate(chain.team.gather(list(chain.phases().values())))
+    shown = chain.target.observed.weight.any((1, 2))
+    # The piston and the tilts make no speckle, and those beyond the field are not seen.
+    seen = (grid.cycles > 1.5) & (grid.cycles < grid.radius[0].min())
+    amplitudes = fft.fft2(lit(phases[shown], grid).astype(np.float32))[:, seen]
+    wrong = np.zeros(phases.shape, bool)
+    wrong[shown[:, None, None] & seen] = slipped(amplitudes).ravel()
+    if not wrong.any():
+        return 0
+    sigma = WIDTH * grid.screen / grid.cells / 1.5
+    near = ndimage.gaussian_filter(wrong.astype(np.float32), (0.7, sigma, sigma), mode="wrap")
+    share = (near * 8 * np.pi * sigma**2).clip(0, 1)
+    modes, weights = fft.fft2(phases), 1 - share + np.float32(1e-6)
+    usual = np.sum(weights * modes, 0) / weights.sum(0)
+    steps = fft.ifft2(share * (usual - modes)).real
+    chain.static.field += (mean := steps.mean(0))
+    for chunk in chain.chunks:
+        frames = np.arange(grid.frames)[grid.spans[chunk.index]]
+        chunk.moving.field += steps[padded(frames, grid)] - mean
+    return int(wrong.any(0).sum()) // 2

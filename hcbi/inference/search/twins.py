@@ -37,13 +37,14 @@ def twin(screen: NDArray, grid: Grid) -> NDArray:
     return -np.roll(screen[..., ::-1, ::-1], (grid.pupil, grid.pupil), (-2, -1))
 
 
-def _lit(screen: NDArray, grid: Grid) -> NDArray:
+def lit(screen: NDArray, grid: Grid) -> NDArray:
+    """Screens, (..., y, x), times the aperture."""
     return screen * np.pad(grid.aperture / grid.aperture.max(), (0, grid.screen - grid.pupil))
 
 
 def _fine(screen: NDArray, grid: Grid) -> NDArray:
     """The phase without its few low orders, which would otherwise decide every correlation."""
-    return _lit(screen - ndimage.gaussian_filter(screen, grid.cells / 13, mode="wrap"), grid)
+    return lit(screen - ndimage.gaussian_filter(screen, grid.cells / 13, mode="wrap"), grid)
 
 
 def _turn(chunk: Chunk, frames: NDArray[np.bool_], static: NDArray, grid: Grid) -> None:
@@ -56,8 +57,8 @@ def _turn(chunk: Chunk, frames: NDArray[np.bool_], static: NDArray, grid: Grid) 
 def _shown(chain: Chain, chunk: Chunk) -> tuple[NDArray, float]:
     """How much of the even static phase each frame has, (time,), and the evidence of one frame."""
     grid, static = chain.grid, chain.static_of(chunk).field
-    even = _lit(static - twin(static, grid), grid) / 2
-    probe = _lit(hartley(hartley(even.copy()) / (chain.moving_power.mean(0) + 1)), grid)
+    even = lit(static - twin(static, grid), grid) / 2
+    probe = lit(hartley(hartley(even.copy()) / (chain.moving_power.mean(0) + 1)), grid)
     evidence = max(float(np.vdot(even, probe)), 1e-9)
     moving = np.tensordot(chunk.moving.field[: chunk.length], probe.astype(np.float32))
     return ndimage.gaussian_filter1d(1 + moving / evidence, 1.5, mode="nearest"), evidence

@@ -16,7 +16,8 @@ from hcbi.inference.newton import Hamiltonian, descend, inverse, solve, unit
 from hcbi.model.auxiliary import FADING
 from hcbi.model.operators import Latents
 
-PIXEL_STEP = 1.0
+#: A pixel's latent moves by at most so much in a step, and in a sample.
+PIXEL_STEP, PIXEL_SPREAD = 1.0, 0.5
 #: A pixel is sampled once the frames have so much information on its latent. A Gaussian in a dark
 #: pixel's latent would reach far into the inverse gamma's tail, and scatter false sources.
 LIT = 100.0
@@ -121,13 +122,11 @@ def iterate(
     return Samples(mean, residuals, number)
 
 
-def _limited(step: ift.MultiField) -> ift.MultiField:
+def _limited(step: ift.MultiField, most: float = PIXEL_STEP) -> ift.MultiField:
     """Inverse-gamma pixels grow like exp(ξ²/2). One that overshoots would halt the whole step."""
     if "pixels" not in step:
         return step
-    return ift.MultiField.from_dict(
-        step.to_dict() | {"pixels": step["pixels"].clip(-1, PIXEL_STEP)}
-    )
+    return ift.MultiField.from_dict(step.to_dict() | {"pixels": step["pixels"].clip(-most, most)})
 
 
 class _Sampler:
@@ -165,6 +164,7 @@ class _Sampler:
             draw = self.fisher.draw_sample() + prior.draw_sample()
         # An unfinished solution errs on the narrow side, and cannot throw the fit off.
         solved = solve(self.fisher + prior, draw, self.preconditioner, self.schedule.sampling_steps)
+        solved = _limited(solved, PIXEL_SPREAD)
         return draw, ift.MultiField.union([solved, draw.extract_by_keys(self.untouched)])
 
     def curved(self, draw: ift.MultiField, residual: ift.MultiField) -> ift.MultiField:
