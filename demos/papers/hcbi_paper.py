@@ -1,4 +1,4 @@
-"""Figures 1-6 of Roth et al., with the paper's preset and with the default."""
+"""Figures 1-6 of Roth et al., with the paper's preset, with that and a search, and by default."""
 
 import time
 from dataclasses import replace
@@ -20,8 +20,13 @@ from hcbi.methods import mean, sfi, sky_map
 CONTRASTS = np.array([100, 50, 20, 10, 10, 6, 6, 4, 3, 2, 1.5, 1]) / 1e4
 PLACES = np.resize([315, 185, 250, 280, 220], 12) * np.exp(2.4j * np.arange(12))
 REACH = 23.6  # λ/D, for the paper's 100 × 100 pixels
-PRESETS = ("paper", "default")
+VARIANTS: dict[str, dict] = {
+    "paper": {"preset": "paper"},
+    "paper + search": {"preset": "paper", "search": True},
+    "default": {},
+}
 QUICK = {"iterations": 2, "sample_pairs": 1, "sampling_steps": 4, "effort": 0.1, "attempts": 1}
+SCALES = {"paper": 3e-6, "default": 1e-10}  # of the inverse gamma
 SKY = {"norm": log_scale(1e-5, 1e-2)}
 
 Fits = dict[str, Reconstruction]
@@ -34,8 +39,8 @@ def main(study: Study) -> None:
     whole, part = (
         binned(with_planets(study.load(0, n), places, CONTRASTS), size * REACH) for n in lengths
     )
-    long = {preset: fitted(study, whole, preset) for preset in PRESETS}
-    short = {preset: fitted(study, part, preset) for preset in PRESETS}
+    long = {preset: fitted(study, whole, preset) for preset in VARIANTS}
+    short = {preset: fitted(study, part, preset) for preset in VARIANTS}
     plain = fitted(study, part, "paper", auxiliary=False)
 
     figure_1(study, long)
@@ -59,7 +64,7 @@ def main(study: Study) -> None:
 
 def fitted(study: Study, frames: hcbi.Sequence, preset: str, **options: bool) -> Reconstruction:
     """A reconstruction, resumed or read from its checkpoint if there is one."""
-    inference = hcbi.Inference(preset=preset, **options, **(QUICK if study.quick else {}))
+    inference = hcbi.Inference(**VARIANTS[preset], **options, **(QUICK if study.quick else {}))
     title = f"{preset}, {len(frames.times)} frames" + ", no auxiliary" * bool(options)
     checkpoint = study.output / f"{title.replace(', ', '-').replace(' ', '-')}.h5"
     timing, fresh, start = (
@@ -71,7 +76,6 @@ def fitted(study: Study, frames: hcbi.Sequence, preset: str, **options: bool) ->
     if fresh:  # the time of a resumed fit is unknown
         timing.write_text(f"{time.process_time() - start:.1f}\n")
     seconds = float(timing.read_text()) if timing.exists() else np.nan
-    title += "" if fit.found else " (search failed)"
     return replace(fit, diagnostics=fit.diagnostics | {"name": title, "cpu_s": seconds})
 
 
@@ -88,6 +92,7 @@ def summary(fit: Reconstruction) -> dict:
     return {
         "fit": name(fit),
         "cpu_s": fit.diagnostics["cpu_s"],
+        "agreement": fit.agreement,
         "chi2": fit.diagnostics["χ² per pixel of the mean model"],
         "rms_rad": np.nanstd(phase),
         "beyond_pi_percent": beyond,
@@ -124,7 +129,7 @@ def limit(sky: hcbi.SkyMap, places: NDArray) -> dict:
 
 def figure_1(study: Study, fits: Fits) -> None:
     """One frame, its model and its wavefront."""
-    figure, axes = page(2, 3, 5.6)
+    figure, axes = page(3, 3, 8.0)
     for row, fit in zip(axes, fits.values(), strict=True):
         data = fit.observed.data
         t, scale = len(data) // 3, {"norm": log_scale(data.max() / 3e3, data.max())}
@@ -144,9 +149,8 @@ def on_grid(image: NDArray, grid: m.Grid) -> hcbi.SkyMap:
 def figure_2(study: Study, fits: Fits) -> None:
     """Draws from the priors, with the spectra of the phase that each preset learned."""
     figure, axes = page(2, 2, 6.0)
-    for (top, bottom), (preset, fit), scale in zip(
-        axes.T, fits.items(), (1e-7, 1e-10), strict=True
-    ):
+    for (top, bottom), (preset, scale) in zip(axes.T, SCALES.items(), strict=True):
+        fit = fits[preset]
         grid = fit.observed.grid
         priors = (
             m.make_object(grid, 1.0, m.make_pixels(grid, scale, inner_radius=1.0)),
@@ -188,8 +192,8 @@ def truth(grid: hcbi.SkyMap, places: NDArray) -> hcbi.SkyMap:
 
 def figure_4(study: Study, long: Fits, short: Fits, places: NDArray) -> None:
     """The true object, and those from all frames and from a sixth of them."""
-    figure, axes = page(2, 3, 4.8)
-    for row, preset in zip(axes, PRESETS, strict=True):
+    figure, axes = page(3, 3, 7.0)
+    for row, preset in zip(axes, VARIANTS, strict=True):
         show_sky(row[0], truth(long[preset].object, places), "Truth", **SKY)
         for ax, fit in zip(row[1:], (long[preset], short[preset]), strict=True):
             show_sky(ax, fit.object, name(fit), **SKY)
@@ -225,25 +229,26 @@ def figure_6(study: Study, frames: hcbi.Sequence, fits: Fits, places: NDArray) -
     maps = {"b) Average less background": plain, "c) SFI": free}
     seen = {preset: convolved(fit.object) for preset, fit in fits.items()}
     joined = {f"e) √(SFI × HCBI), {p}": geometric_mean(free, sky) for p, sky in seen.items()}
-    panels = maps | {f"d) {name(fits[p])}": sky for p, sky in seen.items()}
-    panels |= {"f) Truth": convolved(truth(average, places))} | joined
+    rows = (
+        maps | {"f) Truth, labelled in 10⁻⁴": convolved(truth(average, places))},
+        {f"d) HCBI, {preset}": sky for preset, sky in seen.items()},
+        joined,
+    )
 
-    figure, axes = page(3, 3, 7.0)
+    figure, axes = page(3, 4, 5.8)
     show_sky(axes[0, 0], average, "a) Aligned average", norm=log_scale(1e-3, 1))
-    for ax, (title, sky) in zip(axes.flat[1:], panels.items(), strict=False):
-        show_sky(ax, sky, title, vmin=0, vmax=1e-3)
+    for row, panels in zip(axes[:, 1:], rows, strict=True):
+        for ax, (title, sky) in zip(row, panels.items(), strict=True):
+            show_sky(ax, sky, title.replace("), ", "),\n"), vmin=0, vmax=1e-3)
     for z, contrast in zip(places, CONTRASTS, strict=True):
-        axes[1, 2].text(
-            z.real, z.imag + average.resolution * 1.5, f"{1e4 * contrast:g}", c="w", ha="center"
-        )
-    axes[1, 2].set_title("f) Truth, labelled in 10⁻⁴")
+        label, above = f"{1e4 * contrast:g}", z.imag + average.resolution * 1.5
+        axes[0, 3].text(z.real, above, label, c="w", ha="center", fontsize=6)
     outer_labels(axes)
-    axes[2, 2].axis("off")
-    for height, ax, label in (
-        (0.7, axes[0, 0], "a: share of peak"),
-        (0.3, axes[0, 1], "b-f: contrast"),
+    for blank, ax, label in zip(
+        axes[1:, 0], axes[0], ("a: share of peak", "b-f: contrast"), strict=False
     ):
-        bar = axes[2, 2].inset_axes((0.08, height, 0.84, 0.06))
+        blank.axis("off")
+        bar = blank.inset_axes((0.08, 0.5, 0.84, 0.06))
         figure.colorbar(ax.images[0], bar, label=label, orientation="horizontal")
     bar.ticklabel_format(axis="x", scilimits=(-3, -3))
     study.save("figure-6", figure)
