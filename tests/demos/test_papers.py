@@ -51,7 +51,7 @@ def check_figures(figures, folder, count):
 def test_hcbi_figures_and_their_reuse(script, tmp_path):
     check_figures(script("hcbi_paper.py", "-o", tmp_path, draw=True), tmp_path, 6)
     brightest = Table.read(tmp_path / "photometry.ecsv")[0]
-    assert [brightest[n] for n in brightest.colnames[2:]] == pytest.approx([1] * 4, abs=0.35)
+    assert [brightest[n] for n in brightest.colnames[2:]] == pytest.approx([1] * 6, abs=0.35)
     chi2 = dict(Table.read(tmp_path / "fits.ecsv").iterrows("fit", "chi2"))
     assert chi2["paper, 10 frames"] != chi2["paper, 10 frames, no auxiliary"]
 
