@@ -86,6 +86,9 @@ MEAN_FRAME_ERROR = 0.02
 OFF_MASK_ERROR = 0.025
 #: HCBI's contrasts are rescaled to that core. Simulated ones are off by this share of the change.
 RESCALING_DOUBT = 0.4
+#: Behind a mask, so many seconds over the sequence's duration are a further share, up to the second
+#: number. Simulated contrasts err by up to 10% in 0.16 s, and by 3% in 0.6 s.
+MASK_SECONDS, MOST_MASK_ERROR = 0.01, 0.15
 #: In split exposures the static phase keeps about this share of a simulated companion.
 SPLIT_ERROR = 0.06
 #: The floor is not copied to a second star. In simulated binaries that errs by this share of the

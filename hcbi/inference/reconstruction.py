@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from hcbi._runtime.storage import FORMAT_VERSION, State, atomic, from_state
-from hcbi.assumptions import RESCALING_DOUBT, SPLIT_ERROR
+from hcbi.assumptions import MASK_SECONDS, MOST_MASK_ERROR, RESCALING_DOUBT, SPLIT_ERROR
 from hcbi.errors import InputError
 from hcbi.frames import Sequence
 from hcbi.inference.absorption import Absorption, Continued, Linearised
@@ -374,6 +374,9 @@ def gather_result(problem: Problem, state: State, seed: int) -> Reconstruction:
     places = (sources[:, 0] + 1j * sources[:, 1]) * grid.instrument.pixel_scale
     measured = fitted.scale * np.array([sources[:, 2], at_sources(found.error, sources)])
     doubtful = np.hypot(RESCALING_DOUBT * (fitted.scale - 1), SPLIT_ERROR * (cadence < 1))
+    if camera.mask:
+        brief = min(MASK_SECONDS / (count * camera.frame_time), MOST_MASK_ERROR)
+        doubtful = np.hypot(doubtful, brief)
     table = source_table(places, measured[0], measured[1], sky(snr), doubtful * measured[0])
     optics = _optics_table(model, start.latents if start else {})
     diagnostics = {
