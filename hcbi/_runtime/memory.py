@@ -3,6 +3,8 @@
 import ctypes
 import gc
 import platform
+import sys
+from importlib import import_module
 
 from hcbi.errors import InputError
 from rqa.memory import available_memory
@@ -16,6 +18,21 @@ def release_memory() -> None:
     gc.collect()  # Operators and figures hold their arrays in cycles.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def import_for_good(*modules: str) -> None:
+    """Import modules, and keep the garbage collector from going through their objects ever again.
+
+    That takes a second in a short run. It is for a process of our own, before any data are loaded.
+    """
+    if fresh := [name for name in modules if name not in sys.modules]:
+        gc.disable()
+        try:
+            for name in fresh:
+                import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
 
 
 def require_memory(needed: float, job: str, advice: str, *, ranks: int = 1) -> None:

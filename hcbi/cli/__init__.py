@@ -50,12 +50,17 @@ def _execute(options: argparse.Namespace) -> int:
 
 @stopping.on_signals()
 def _run(options: argparse.Namespace) -> str:
+    from hcbi._runtime.memory import import_for_good
+
+    import_for_good("hcbi.pipeline")
     from hcbi.observations.forecast import forecast
     from hcbi.pipeline import run, run_part
     from hcbi.settings import Settings
 
     inputs = options.files, options.instrument
     more = {"settings": _settings(options, Settings()), "calibrator": options.calibrator}
+    if "hcbi" in more["settings"].methods:
+        import_for_good("hcbi.inference.stages")
     if options.dry_run:
         return str(forecast(*inputs, **more))
     if options.output is None:

@@ -7,7 +7,7 @@ its own.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, linalg, ndimage, signal
+from scipy import fft, linalg, ndimage
 
 #: The speckles are followed up to so many λ/D from the middle of the halo.
 REACH = 24.0
@@ -41,7 +41,9 @@ class Speckles:
         ripples = frames - ndimage.gaussian_filter(frames, sampling, axes=(1, 2), truncate=3)
         # Every part of the halo has an equal say.
         power = ndimage.gaussian_filter(np.square(ripples).mean(0), 1.5 * sampling)
-        taper = np.outer(*(signal.windows.tukey(side, 0.25) for side in self._shape))
+        from scipy.signal.windows import tukey  # Slow to import, and only needed behind a mask.
+
+        taper = np.outer(*(tukey(side, 0.25) for side in self._shape))
         ripples *= (taper / np.sqrt(power + 1e-6 * power.max() + 1e-30)).astype(np.float32)
         self._fy, self._fx = fft.fftfreq(self._shape[0]), fft.rfftfreq(self._shape[1])
         matched = np.exp(

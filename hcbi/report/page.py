@@ -25,6 +25,9 @@ from hcbi.skymap import SkyMap
 #: These figures are also written as PDF.
 FOR_PAPERS = ("candidates", "maps", "limits")
 
+#: The pictures that a preliminary report goes without.
+AFTER_HCBI = ("residuals", "frames")
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Report:
@@ -81,6 +84,9 @@ class Report:
             drawings["frames"] = lambda: plots.frames(sequence)
         if (segments := self.segments) is not None:
             drawings["segments"] = lambda: plots.segments(segments)
+        if self.preliminary:
+            # HCBI waits for this report, and its own will have the rest.
+            drawings = {name: drawings[name] for name in drawings if name not in AFTER_HCBI}
         jobs = [functools.partial(_drawn, *item, not self.preliminary) for item in drawings.items()]
         of_fit = {f"hcbi-{name}.png": png for name, png in self.fit_pictures.items()}
         return dict(ChainMap(of_fit, *share(jobs, comm)))

@@ -150,5 +150,5 @@ def schedule(
     settling = 2 if len(observed.grid.exposure) == 1 else 7
     plan += cold("chill", 2)
     plan += [] if following else [after_change("probe")]
-    plan += [*cold("settle", settling), after_change("sky"), *cold("sky", 4 - following)[1:]]
+    plan += [*cold("settle", settling), after_change("sky"), *cold("sky", 3)[1:]]
     return plan + cold("linger", 4) + cold("measure", 4)
