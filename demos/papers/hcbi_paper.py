@@ -151,7 +151,7 @@ def figure_2(study: Study, fits: Fits) -> None:
     figure, axes = page(2, 2, 6.0)
     for (top, bottom), (preset, scale) in zip(axes.T, SCALES.items(), strict=True):
         fit = fits[preset]
-        grid = fit.observed.grid
+        grid = fit.fitted_model.grid
         priors = (
             m.make_object(grid, 1.0, m.make_pixels(grid, scale, inner_radius=1.0)),
             m.make_screen(grid, fit.moving_power).phase,
