@@ -36,16 +36,17 @@ def steps(sequence: Sequence) -> dict[str, tuple[Sequence, Inference]]:
     return {
         "the paper's scheme": (sequence, Inference(preset="paper")),
         "+ search": (sequence, searching),
-        "+ static aberration": (one_colour, only("static")),
-        "+ learned wind": (one_colour, only("static", "atmosphere")),
-        "+ band": (sequence, only("static", "atmosphere")),
+        "+ band": (sequence, only()),
+        "+ static aberration": (sequence, only("static")),
+        "+ learned wind": (sequence, only("static", "atmosphere")),
         "+ floor, shading, optics": (sequence, default),
+        "- band": (one_colour, only("static", "atmosphere")),
         "- point sources": (sequence, replace(default, model=no_sources)),
     }
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--seeds", type=int, nargs="+", default=[761, 762])
+parser.add_argument("--seeds", type=int, nargs="+", default=[761])
 rows: dict[str, list] = {}
 for seed in parser.parse_args().seeds:
     sky = Simulation(seed=seed, layout="ladder")

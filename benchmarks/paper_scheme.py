@@ -35,6 +35,7 @@ RUNS = {
     "100 frames, fading from 0.5 to 0.95": (100, 40, 1, (0.5, 0.95)),
     "100 frames, fading from 0.2 to 0.7, 4 pairs": (100, 40, 4, (0.2, 0.7)),
     "600 frames, fading from 0.05 to 0.3, 2 pairs": (600, 40, 2, (0.05, 0.3)),
+    "100 frames, fading from 0.2 to 0.7, twice as long": (100, 80, 1, (0.2, 0.7)),
 }
 
 
@@ -59,7 +60,6 @@ def trace(frames: int, iterations: int, pairs: int, fading: tuple[float, float] 
                 "cpu_s": time.process_time() - start,
                 "chi2": state["chi2"][-1],
                 "depth": [np.nan, *sorted(contrasts)[::-1]][found(seen, places)],
-                "shown": np.sum(shares[contrasts >= 6e-4] > 0.5),
                 "brightest": shares[contrasts.argmax()],
                 "highest_false": seen.values[clear].max(),
             }
@@ -71,17 +71,18 @@ def plot(traces: dict[str, Table]) -> Figure:
     labels = {
         "depth": "depth of the object (simulated)",
         "highest_false": "highest false peak",
-        "shown": "planets with half their flux, of 7",
+        "chi2": "χ² per pixel",
     }
     figure = Figure((10, 6), layout="constrained")
-    axes = figure.subplots(2, 3, sharex=True, sharey="col")
+    axes = figure.subplots(2, 3, sharex="row", sharey="col")
     for name, table in traces.items():
         row = axes[int(name.startswith("100"))]
         for ax, (column, label) in zip(row, labels.items(), strict=True):
             ax.plot(1 + np.arange(len(table)), table[column], label=name, linewidth=1)
-            ax.set(ylabel=label, yscale="linear" if column == "shown" else "log")
-        row[0].legend(fontsize=7)
+            ax.set(ylabel=label, yscale="linear" if column == "chi2" else "log")
+        row[0].legend(fontsize=6, loc="upper right")
     axes[0, 0].set_ylim(4e-4, 3e-2)
+    axes[0, 2].set_ylim(1, 2)
     for ax in axes[:, 0]:
         ax.axhline(6e-4, color="k", linestyle=":", linewidth=1)
     figure.supxlabel("iteration; the dotted line is the paper's limit on sky, with 600 frames")
