@@ -39,7 +39,7 @@ def mend(chain: Chain) -> int:
     """Give slipped speckles the amplitude that they have in the other frames. Return how many."""
     grid = chain.grid
     phases = np.concatenate(chain.team.gather(list(chain.phases().values())))
-    shown = chain.target.observed.weight.any((1, 2))
+    shown = np.asarray(chain.target.observed.weight.any((1, 2)))
     # The piston and the tilts make no speckle, and those beyond the field are not seen.
     seen = (grid.cycles > 1.5) & (grid.cycles < grid.radius[0].min())
     amplitudes = fft.fft2(lit(phases[shown], grid).astype(np.float32))[:, seen]
